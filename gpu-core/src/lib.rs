@@ -43,46 +43,36 @@
 //! | `dlpack` | off | DLPack import and export |
 //! | `tracing` | off | A `tracing` span, at trace level, for each launch, copy, wait, load and compile |
 
+// Each layer uses only those after it, which `cargo xtask layers` checks:
+//
+//   api, launch, memory, queue, order, backend, then the single files.
+//
+// A thread takes a claim first (`order::Claims`), then at most one of the larger locks: the staging
+// area's, the roster's, the reaper's or one queue's. All other locks are leaves. No lock is held
+// around a user's closure, and no buffer, library or graph is dropped under one.
+mod api;
 pub mod backend;
-mod batch;
-mod commands;
-mod copy;
-mod device;
-mod discovery;
 mod dispatch;
-#[cfg(feature = "dlpack")]
-pub mod dlpack;
 mod error;
-mod event;
-mod foreign;
-mod future;
-mod graph;
-mod info;
 mod launch;
-mod library;
 mod memory;
 mod order;
-mod pool;
 mod process;
-mod retire;
-mod runtime;
-mod stream;
+mod queue;
 mod trace;
 
+#[cfg(feature = "dlpack")]
+pub use api::dlpack;
+pub use api::{
+    Args, AsView, AsViewMut, Buffer, BufferArg, Device, Event, Graph, HostBuffer, HostRead,
+    HostWrite, Kernel, KernelArg, KernelArgs, Library, Pending, RawScope, Stream, View, ViewMut,
+};
 pub use backend::KernelLimits;
-pub use device::Device;
+pub use backend::info::{DeviceInfo, Limits};
 pub use error::{Error, ErrorKind, Result};
-pub use event::Event;
-pub use foreign::RawScope;
-pub use future::Pending;
 pub use gpu_image::{
     AmdArch, CpuArch, GlobalInfo, KernelInfo, NvidiaArch, NvidiaScope, Param, ParamKind, Source,
     Target,
 };
-pub use graph::Graph;
-pub use info::{DeviceInfo, Limits};
-pub use launch::{Args, Dim3, KernelArg, KernelArgs, LaunchConfig};
-pub use library::{Kernel, Library};
-pub use memory::{AsView, AsViewMut, Buffer, HostBuffer, HostRead, HostWrite, View, ViewMut};
-pub use pool::PoolStats;
-pub use stream::Stream;
+pub use launch::{Dim3, LaunchConfig};
+pub use memory::PoolStats;

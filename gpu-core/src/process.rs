@@ -5,7 +5,8 @@
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU8, AtomicUsize};
-use std::sync::{Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Mutex, MutexGuard, PoisonError, TryLockError, Weak};
+use std::time::{Duration, Instant};
 
 use crate::{Error, ErrorKind, Result};
 
@@ -13,9 +14,12 @@ const RUNNING: u8 = 0;
 const EXITING: u8 = 1;
 const FORKED: u8 = 2;
 
+type LastWord = (&'static str, fn());
+
 static STATE: AtomicU8 = AtomicU8::new(RUNNING);
 static CALLS: AtomicUsize = AtomicUsize::new(0);
 static WATCHED: Mutex<Vec<Weak<dyn Watched>>> = Mutex::new(Vec::new());
+static LAST_WORDS: Mutex<Vec<LastWord>> = Mutex::new(Vec::new());
 
 /// Fails if runtimes are out of bounds.
 #[inline]
@@ -45,6 +49,16 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> Result<MutexGuard<'_, T>> {
     let guard = mutex.lock().unwrap_or_else(PoisonError::into_inner);
     // Once the exit has seen a watched lock free, whoever takes it next is turned away.
     check().map(|()| guard)
+}
+
+/// Like [`lock`], for one who has better things to do than to wait.
+pub(crate) fn try_lock<T>(mutex: &Mutex<T>) -> Option<MutexGuard<'_, T>> {
+    let guard = match mutex.try_lock() {
+        Err(TryLockError::WouldBlock) => return None,
+        Err(TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),
+        Ok(guard) => guard,
+    };
+    check().is_ok().then_some(guard)
 }
 
 /// A call into a runtime, which the exit waits for.
@@ -80,6 +94,29 @@ pub(crate) fn watch(watched: Weak<dyn Watched>) -> Result<()> {
     Ok(())
 }
 
+/// Has the exit call `settle`, once for each `name`: after our other calls have been stopped, and
+/// before the vendors' own exit handlers. It is the only time that a runtime is called in the exit.
+#[cfg(all(unix, any(feature = "hip", feature = "offload")))]
+pub(crate) fn at_exit(name: &'static str, settle: fn()) -> Result<()> {
+    let mut all = lock(&LAST_WORDS)?;
+    if all.iter().all(|(known, _)| *known != name) {
+        all.push((name, settle));
+    }
+    Ok(())
+}
+
+/// Holds the exit up while `busy`, and says whether that ended. Bounded, as a kernel may never end.
+pub(crate) fn outwait(mut busy: impl FnMut() -> bool) -> bool {
+    let start = Instant::now();
+    while busy() {
+        if start.elapsed() > Duration::from_secs(2) {
+            return false;
+        }
+        std::thread::sleep(Duration::from_micros(100));
+    }
+    true
+}
+
 /// Runs work that may start a vendor library, then installs the hooks.
 ///
 /// Exit handlers run newest first, so ours has to be registered again after each library's own.
@@ -98,31 +135,19 @@ pub(crate) fn starting<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
 
 #[cfg(unix)]
 fn install_hooks(first: bool) {
-    use std::time::{Duration, Instant};
-
     extern "C" fn exiting() {
-        /// Bounded, because a thread may be waiting for a kernel that never ends.
-        const PATIENCE: Duration = Duration::from_secs(2);
-        if STATE
-            .compare_exchange(RUNNING, EXITING, SeqCst, SeqCst)
-            .is_ok()
-        {
-            let start = Instant::now();
-            let outwait = |busy: &dyn Fn() -> bool| {
-                while busy() && start.elapsed() < PATIENCE {
-                    std::thread::sleep(Duration::from_micros(100));
-                }
-            };
-            for watched in WATCHED
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .iter()
-                .filter_map(Weak::upgrade)
-            {
-                outwait(&|| watched.is_locked());
-            }
-            outwait(&|| CALLS.load(SeqCst) > 0);
+        let stopped = STATE.compare_exchange(RUNNING, EXITING, SeqCst, SeqCst);
+        if stopped.is_err() {
+            return;
         }
+        let all = WATCHED.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut watched: Vec<_> = all.iter().filter_map(Weak::upgrade).collect();
+        outwait(|| {
+            watched.retain(|lock| lock.is_locked());
+            !watched.is_empty() || CALLS.load(SeqCst) > 0
+        });
+        let last_words = LAST_WORDS.lock().unwrap_or_else(PoisonError::into_inner);
+        last_words.iter().for_each(|(_, settle)| settle());
     }
 
     extern "C" fn forked() {

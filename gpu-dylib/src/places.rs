@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 pub enum Vendor {
     /// `CUDA_PATH`, `CUDA_HOME`, NVIDIA's Python wheels and `/usr/local/cuda*`.
     Nvidia,
-    /// `ROCM_PATH`, `HIP_PATH`, AMD's Python wheels and `/opt/rocm*`.
+    /// `ROCM_PATH`, `HIP_PATH`, AMD's Python wheels and `/opt/rocm*`, with any `core-X.Y` in it.
     Amd,
 }
 
@@ -83,9 +83,14 @@ fn root_from(variable: &str) -> Option<PathBuf> {
         .filter(|root| root.is_absolute())
 }
 
-fn library_folders(root: &Path) -> [PathBuf; 4] {
+fn library_folders(root: &Path) -> Vec<PathBuf> {
     let target = format!("targets/{}-linux/lib", env::consts::ARCH);
-    ["lib64", "lib", &target, "bin"].map(|folder| root.join(folder))
+    let own = ["lib64", "lib", &target, "bin"].map(|folder| root.join(folder));
+    // Newer ROCm installs have only `core-X.Y/lib`.
+    let cores = children(root, "core-").into_iter();
+    own.into_iter()
+        .chain(cores.map(|core| core.join("lib")))
+        .collect()
 }
 
 fn wheel_folders(packages: &Path, vendor: Option<Vendor>) -> Vec<PathBuf> {

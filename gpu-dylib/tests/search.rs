@@ -84,6 +84,7 @@ fn finds_a_versioned_name_under_each_vendor_variable() {
             "NVIDIA",
         ),
         ("ROCM_PATH", "lib", "AMD"),
+        ("ROCM_PATH", "core-7.11/lib", "AMD"),
         ("HIP_PATH", "lib", "AMD"),
     ] {
         let root = tempfile::Builder::new()

@@ -141,7 +141,8 @@ void _mlir_ciface_linalg_conv_2d_nchw_fchw_viewsxsxsxsxf32_viewsxsxsxsxf32_views
 void mgpuSetDefaultDevice(int32_t device);
 
 /* Copy an image in any format that gpu-core loads, or NUL-terminated PTX. A device loads it at
- * first use. `level` is ignored. */
+ * first use, or with CUDA_MODULE_LOADING=EAGER as soon as it is a thread's device. `level`, from
+ * 0 to 4, is how hard CUDA's driver optimises the PTX. */
 void *mgpuModuleLoad(const void *image, size_t bytes);
 void *mgpuModuleLoadJIT(const char *ptx, int32_t level);
 void mgpuModuleUnload(void *module);

@@ -6,6 +6,7 @@ mod build_kernels;
 mod compare;
 mod fetch;
 mod lanes;
+mod layers;
 mod pack;
 mod package;
 mod test;
@@ -31,6 +32,8 @@ enum Task {
     Package(package::Args),
     /// Write the listing of the public API, or check it.
     Api(api::Args),
+    /// Check that gpu-core's imports go one way.
+    Layers(layers::Args),
 }
 
 /// The workspace's folder.
@@ -50,5 +53,6 @@ fn main() -> anyhow::Result<()> {
         Task::Pack(args) => pack::run(args),
         Task::Package(args) => package::run(args),
         Task::Api(args) => api::run(args),
+        Task::Layers(args) => layers::run(args),
     }
 }

@@ -59,6 +59,8 @@ pub struct Abilities {
     /// The host faults if it touches [`Memory::Managed`] while any kernel runs, so
     /// [`Memory::Pinned`] is used in its place.
     pub managed_as_pinned: bool,
+    /// Freeing memory or unloading a module waits for every kernel that the device is running.
+    pub frees_wait: bool,
     /// The newest CUDA version whose code the driver loads, such as 13000 for 13.0.
     pub cuda_version: Option<u32>,
 }
@@ -141,6 +143,22 @@ pub struct Transfer {
     pub from: u64,
     /// The length.
     pub bytes: usize,
+}
+
+impl Transfer {
+    /// An upload to the address on the `device`, or else a download from it.
+    pub(crate) fn with_host(uploads: bool, device: u64, host: u64, bytes: usize) -> Self {
+        let (direction, to, from) = match uploads {
+            true => (Direction::HostToDevice, device, host),
+            false => (Direction::DeviceToHost, host, device),
+        };
+        Self {
+            direction,
+            to,
+            from,
+            bytes,
+        }
+    }
 }
 
 /// Sets at least one byte of device memory.

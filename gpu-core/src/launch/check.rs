@@ -2,10 +2,12 @@
 
 use gpu_image::Param;
 
-use super::config::Threads;
-use super::list::{Arg, Class, Slot, ValueType};
-use super::{ArgList, LaunchConfig, Shape};
-use crate::{Device, Error, Kernel, KernelInfo, KernelLimits, Limits, Result};
+use super::config::{LaunchConfig, Threads};
+use super::kernel::Loaded;
+use super::list::{Arg, ArgList, Class, Slot, ValueType};
+use crate::memory::Shared;
+use crate::queue::Shape;
+use crate::{Error, Result};
 
 const AXES: [&str; 3] = ["x", "y", "z"];
 
@@ -15,19 +17,17 @@ macro_rules! refuse {
     };
 }
 
-/// The blocks and the threads in each, if the shape is one-dimensional and well within every limit.
+/// The shape, if it is one-dimensional and well within every limit.
 #[inline(always)]
-pub(super) fn plain_sizes(kernel: &Kernel, config: &LaunchConfig) -> Option<[u32; 2]> {
-    let (roomy, plain) = (
-        kernel.roomy(),
-        config.cluster.is_none() && config.shared_bytes == Some(0),
-    );
+pub(super) fn plain_shape(kernel: &Loaded, config: &LaunchConfig) -> Option<Shape> {
+    let plain = config.cluster.is_none() && config.shared_bytes == Some(0);
+    let [most_blocks, most_threads] = kernel.roomy;
     let (blocks, block) = match config.threads {
         Threads::AtLeast {
             threads: Some(threads @ ..=0xffff_ffff),
             block,
         } => {
-            let block = block.unwrap_or(kernel.limits().preferred_block);
+            let block = block.unwrap_or(kernel.limits.preferred_block);
             ((threads as u32).div_ceil(block.max(1)), block)
         }
         Threads::Exactly {
@@ -36,37 +36,20 @@ pub(super) fn plain_sizes(kernel: &Kernel, config: &LaunchConfig) -> Option<[u32
         } => (blocks, block),
         _ => (0, 0),
     };
-    (plain && (1..=roomy.blocks).contains(&blocks) && (1..=roomy.block).contains(&block))
-        .then_some([blocks, block])
-}
-
-/// Bounds within which a one-dimensional launch is sure to pass, so that most need no other check.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Roomy {
-    blocks: u32,
-    block: u32,
-}
-
-impl Roomy {
-    pub fn new(device: &Limits, kernel: &KernelLimits, info: &KernelInfo) -> Self {
-        let block = kernel.threads_per_block.min(device.block[0]);
-        let blocks =
-            (device.threads_per_axis / u64::from(block.max(1))).min(device.grid[0].into()) as u32;
-        Self {
-            blocks: if info.required_block().is_none() {
-                blocks
-            } else {
-                0
-            },
-            block,
-        }
-    }
+    (plain && (1..=most_blocks).contains(&blocks) && (1..=most_threads).contains(&block)).then_some(
+        Shape {
+            grid: [blocks, 1, 1],
+            block: [block, 1, 1],
+            cluster: None,
+            shared_bytes: 0,
+        },
+    )
 }
 
 /// Works out any shape. `None` means an empty grid.
-pub(super) fn shape(kernel: &Kernel, config: &LaunchConfig) -> Result<Option<Shape>> {
-    let (limits, own) = (&kernel.device().info().limits, kernel.limits());
-    let required = kernel.info().required_block();
+pub(super) fn shape(kernel: &Loaded, config: &LaunchConfig) -> Result<Option<Shape>> {
+    let (limits, own) = (&kernel.module.device.info.limits, kernel.limits);
+    let required = kernel.code.info.required_block();
     let (grid, block) = match config.threads {
         Threads::Exactly { grid, block } => (grid.map(u64::from), block),
         Threads::AtLeast { threads: None, .. } => {
@@ -142,7 +125,7 @@ pub(super) fn shape(kernel: &Kernel, config: &LaunchConfig) -> Result<Option<Sha
     }
     let grid = grid.map(|blocks| blocks as u32);
     if let Some(blocks) = config.cluster {
-        cluster(kernel.device(), grid, blocks)?;
+        cluster(&kernel.module.device, grid, blocks)?;
     }
     Ok(Some(Shape {
         grid,
@@ -152,8 +135,8 @@ pub(super) fn shape(kernel: &Kernel, config: &LaunchConfig) -> Result<Option<Sha
     }))
 }
 
-fn cluster(device: &Device, grid: [u32; 3], cluster: [u32; 3]) -> Result<()> {
-    if !device.0.abilities.clusters {
+fn cluster(device: &Shared, grid: [u32; 3], cluster: [u32; 3]) -> Result<()> {
+    if !device.queues.runtime.abilities.clusters {
         return Err(Error::unsupported(format_args!("clusters on {device}")));
     }
     match (0..3).find(|axis| !grid[*axis].is_multiple_of(cluster[*axis])) {
@@ -167,12 +150,12 @@ fn cluster(device: &Device, grid: [u32; 3], cluster: [u32; 3]) -> Result<()> {
     }
 }
 
-pub(super) fn arguments(kernel: &Kernel, args: ArgList<'_>) -> Result<()> {
-    let slots = kernel.slots();
+pub(super) fn arguments(kernel: &Loaded, args: ArgList<'_>) -> Result<()> {
+    let slots = &kernel.slots;
     let mut pairs = slots.iter().zip(args.passed());
     if slots.len() == args.passed
         && pairs.all(|(slot, arg)| slot.takes(arg))
-        && args.are_on(kernel.device())
+        && args.are_on(&kernel.module.device)
     {
         Ok(())
     } else {
@@ -181,13 +164,13 @@ pub(super) fn arguments(kernel: &Kernel, args: ArgList<'_>) -> Result<()> {
 }
 
 #[cold]
-fn explain(kernel: &Kernel, args: ArgList<'_>) -> Result<()> {
-    let (params, count) = (kernel.params(), args.passed);
+fn explain(kernel: &Loaded, args: ArgList<'_>) -> Result<()> {
+    let (params, count) = (&kernel.code.params, args.passed);
     if count != params.len() {
         refuse!(
             "it takes {} argument(s), but {count} were given; its signature is {}",
             params.len(),
-            kernel.info()
+            kernel.code.info
         );
     }
     for (index, (param, arg)) in params.iter().zip(args.passed()).enumerate() {
@@ -199,7 +182,7 @@ fn explain(kernel: &Kernel, args: ArgList<'_>) -> Result<()> {
             );
         }
     }
-    args.must_be_on(kernel.device())
+    args.must_be_on(&kernel.module.device)
 }
 
 fn sized(bytes: usize) -> String {

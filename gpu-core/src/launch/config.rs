@@ -125,12 +125,3 @@ impl LaunchConfig {
         }
     }
 }
-
-/// A configuration that has been worked out for one kernel, and checked.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Shape {
-    pub grid: [u32; 3],
-    pub block: [u32; 3],
-    pub cluster: Option<[u32; 3]>,
-    pub shared_bytes: u32,
-}

@@ -1,15 +1,14 @@
 //! Arguments with their types erased, laid out flat because every launch walks them.
 //!
-//! These types are public only because sealed traits name them.
+//! These types are public only because hidden methods of public traits name them.
 
 use std::any::{TypeId, type_name};
-use std::sync::Arc;
 
 use gpu_image::{Param, ParamKind};
 
-use crate::memory::{Allocation, Span};
+use crate::Result;
+use crate::memory::{Shared, Span};
 use crate::order::{Access, Use};
-use crate::{Device, Result};
 
 /// What an argument is. Each is one bit, so that a parameter can hold the set that it takes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -92,7 +91,7 @@ pub struct Arg<'a> {
     pub(crate) word: [u8; 8],
     /// Its bytes, if they do not.
     large: &'a [u8],
-    memory: Option<(&'a Arc<Allocation>, Use<'a>)>,
+    memory: Option<MemoryArg<'a>>,
 }
 
 impl<'a> Arg<'a> {
@@ -112,25 +111,19 @@ impl<'a> Arg<'a> {
     }
 
     #[inline]
-    pub(crate) fn memory(MemoryArg { span, access }: MemoryArg<'a>) -> Self {
-        let memory = Some((span.allocation, span.allocation.used(access)));
+    pub(crate) fn memory(memory: MemoryArg<'a>) -> Self {
         Self {
             size: 8,
             ty: ValueType(Class::Buffer, || "buffer"),
-            word: span.address().to_ne_bytes(),
+            word: memory.span.address().to_ne_bytes(),
             large: &[],
-            memory,
+            memory: Some(memory),
         }
     }
 
     #[inline]
-    pub(crate) fn used(&self) -> Option<Use<'a>> {
-        self.memory.map(|(_, used)| used)
-    }
-
-    #[inline]
-    pub(crate) fn device(&self) -> Option<&'a Device> {
-        self.memory.map(|(allocation, _)| &allocation.device)
+    pub(crate) fn device(&self) -> Option<&'a Shared> {
+        self.memory.map(|memory| &**memory.span.device())
     }
 }
 
@@ -147,29 +140,32 @@ impl<'a> ArgList<'a> {
         &self.all[..self.passed]
     }
 
-    pub(crate) fn buffers(self) -> impl Iterator<Item = (&'a Arc<Allocation>, Access)> + Clone {
-        self.all.iter().filter_map(|arg| {
-            arg.memory
-                .map(|(allocation, used)| (allocation, used.access))
-        })
-    }
-
-    #[inline]
+    #[inline(always)]
     pub(crate) fn uses(self) -> impl Iterator<Item = Use<'a>> + Clone {
-        self.all.iter().filter_map(Arg::used)
+        self.all.iter().enumerate().filter_map(
+            #[inline(always)]
+            move |(index, arg)| {
+                let used = arg.memory.map(|memory| memory.span.used(memory.access))?;
+                Some(if index < self.passed {
+                    used.through(index)
+                } else {
+                    used
+                })
+            },
+        )
     }
 
     #[inline(always)]
-    pub(crate) fn are_on(self, device: &Device) -> bool {
+    pub(crate) fn are_on(self, device: &Shared) -> bool {
         let mut all = true;
         for arg in self.all {
-            all &= arg.device().is_none_or(|owner| owner == device);
+            all &= arg.device().is_none_or(|owner| std::ptr::eq(owner, device));
         }
         all
     }
 
     /// Refuses a buffer of any other device.
-    pub(crate) fn must_be_on(self, device: &Device) -> Result<()> {
+    pub(crate) fn must_be_on(self, device: &Shared) -> Result<()> {
         let mut owners = self
             .all
             .iter()

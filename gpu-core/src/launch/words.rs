@@ -6,7 +6,6 @@
 use std::ffi::c_void;
 
 use super::list::{ArgList, Slot};
-use crate::commands::Packed;
 
 /// Each takes four bits of a `u64`.
 const MOST: usize = 16;
@@ -74,9 +73,9 @@ impl Frame {
         bytes: [0; 8 * MOST],
     };
 
-    /// Lays out arguments that an [`Outline`] has taken.
+    /// Lays out arguments that an [`Outline`] has taken. Returns them, and the address of each.
     #[inline(always)]
-    pub fn pack(&mut self, args: ArgList<'_>) -> Packed<'_> {
+    pub fn pack(&mut self, args: ArgList<'_>) -> (&[u8], &[*const c_void]) {
         let (mut offsets, mut end) = ([0; MOST], 0usize);
         for (offset, arg) in offsets.iter_mut().zip(args.passed()) {
             *offset = end.next_multiple_of(arg.size);
@@ -88,7 +87,7 @@ impl Frame {
         for (pointer, offset) in pointers.iter_mut().zip(offsets) {
             *pointer = bytes.as_ptr().wrapping_add(offset).cast();
         }
-        Packed { bytes, pointers }
+        (bytes, pointers)
     }
 }
 
@@ -160,7 +159,7 @@ mod tests {
             if fits && usual {
                 let (mut expected, mut frame) = (vec![0; end + SLACK], Frame::EMPTY);
                 args.pack(&slots, &mut expected);
-                let Packed { bytes, pointers } = frame.pack(args);
+                let (bytes, pointers) = frame.pack(args);
                 prop_assert_eq!(bytes, &expected[..end]);
                 let offsets = pointers
                     .iter()

@@ -1,37 +1,39 @@
 //! Untyped memory: who owns it, who has used it, and what happens when its last handle goes.
 
+use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicIsize, fence};
 
-use crate::backend::Memory;
-use crate::library::Module;
-use crate::order::{Access, Stamps, Tracker, Use};
-use crate::pool::{Block, Free};
-use crate::retire::Resource;
-use crate::{Device, Error, Result, Stream, process};
+use super::module::Module;
+use super::pool::{Block, Free};
+use super::shared::Shared;
+use crate::backend::{Memory, Transfer};
+use crate::order::{Access, Garbage, Resource, Stamps, Tracker, Use};
+use crate::queue::Queue;
+use crate::{Error, ErrorKind, Result, process};
 
 pub(crate) struct Allocation {
-    pub device: Device,
+    pub device: Arc<Shared>,
     /// Where kernels see it.
     pub address: u64,
     pub bytes: usize,
-    pub origin: Origin,
+    pub owner: Owner,
     tracker: Tracker,
     /// Its address has been handed out, so any stream may have used it unseen.
     exposed: AtomicBool,
     /// How many readers the host has on it now, or -1 for a writer.
-    pub host_borrows: AtomicIsize,
+    host_borrows: AtomicIsize,
 }
 
-pub(crate) enum Origin {
+pub(crate) enum Owner {
     Empty,
     Pool(Block),
     Direct(Memory),
     /// The host's own memory, at this address there.
     Registered(usize),
     Global(Arc<Module>),
-    /// Another library's memory, which lasts until this owner is dropped.
+    /// Another library's memory, which lasts until this is dropped.
     Foreign(Option<Box<dyn Send + Sync>>),
 }
 
@@ -60,168 +62,171 @@ pub(crate) fn byte_size<T>(len: usize) -> Result<usize> {
 impl Allocation {
     #[inline]
     fn tracked(
-        device: &Device,
+        device: &Arc<Shared>,
         address: u64,
         bytes: usize,
-        origin: Origin,
+        owner: Owner,
         tracker: Tracker,
     ) -> Arc<Self> {
         Arc::new(Self {
             device: device.clone(),
             address,
             bytes,
-            origin,
+            owner,
             tracker,
             exposed: AtomicBool::new(false),
             host_borrows: AtomicIsize::new(0),
         })
     }
 
-    pub fn new(device: &Device, address: u64, bytes: usize, origin: Origin) -> Arc<Self> {
-        Self::tracked(device, address, bytes, origin, Tracker::new(0))
+    pub fn new(device: &Arc<Shared>, address: u64, bytes: usize, owner: Owner) -> Arc<Self> {
+        Self::tracked(device, address, bytes, owner, Tracker::new(0, []))
     }
 
-    pub fn direct(device: &Device, kind: Memory, bytes: usize) -> Result<Arc<Self>> {
-        if bytes == 0 {
-            return Ok(Self::new(device, 0, 0, Origin::Empty));
-        }
-        Ok(Self::new(
-            device,
-            device.0.allocate_directly(kind, bytes)?,
+    pub fn global(module: &Arc<Module>, address: u64, bytes: usize) -> Result<Arc<Self>> {
+        module.tracker().add_alias();
+        let global = Self::new(
+            &module.device,
+            address,
             bytes,
-            Origin::Direct(kind),
-        ))
+            Owner::Global(module.clone()),
+        );
+        // A launch that began before there was an alias has taken no claim, so it has to be marked first.
+        module.device.queues.everything().map(|_| global)
     }
 
-    /// Device memory, for `stream` to use first.
+    /// Memory from outside the pool.
+    pub fn direct(device: &Arc<Shared>, kind: Memory, bytes: usize) -> Result<Arc<Self>> {
+        if bytes == 0 {
+            return Ok(Self::new(device, 0, 0, Owner::Empty));
+        }
+        device.queues.make_way();
+        let address = device.with_room(|| device.call(|backend| backend.allocate(kind, bytes)));
+        let address = address.map_err(|error| explain_shortage(device, error, kind, bytes))?;
+        Ok(Self::new(device, address, bytes, Owner::Direct(kind)))
+    }
+
+    /// Device memory, for one of the device's queues to use first.
     #[inline]
-    pub fn for_stream(stream: &Stream, bytes: usize) -> Result<Arc<Self>> {
-        let device = stream.device();
-        device.0.runtime.check()?;
-        if bytes == 0 || device.0.abilities.unpooled {
+    pub fn for_queue(device: &Arc<Shared>, queue: &Queue, bytes: usize) -> Result<Arc<Self>> {
+        let (queues, timeline, mut scarce) = (&*device.queues, queue.index(), false);
+        queues.runtime.check()?;
+        if bytes == 0 || queues.runtime.abilities.unpooled {
             return Self::direct(device, Memory::Device, bytes);
         }
-        let timeline = stream.timeline().index;
-        let Free { block, users } = device.0.take_block(bytes, timeline)?;
-        let tracker = Tracker::new(timeline);
-        users
-            .iter()
-            .filter(|stamp| !device.0.has_finished(*stamp))
-            .for_each(|stamp| tracker.mark(stamp, Access::Write));
+        queue.recycle();
+        let take = || {
+            (device.pool).take(
+                queues,
+                bytes,
+                timeline,
+                std::mem::replace(&mut scarce, true),
+            )
+        };
+        let Free { block, users } = (device.with_room(take))
+            .map_err(|error| explain_shortage(device, error, Memory::Device, bytes))?;
+        let unfinished = users.iter().filter(|stamp| !queues.has_finished(*stamp));
+        let tracker = Tracker::new(timeline, unfinished);
         Ok(Self::tracked(
             device,
             block.address,
             bytes,
-            Origin::Pool(block),
+            Owner::Pool(block),
             tracker,
         ))
     }
 
     /// Where the host sees it, if it is host memory.
+    #[inline]
     pub fn host_address(&self) -> Option<u64> {
-        match self.origin {
-            Origin::Direct(Memory::Pinned | Memory::Managed) => Some(self.address),
-            Origin::Registered(host) => Some(host as u64),
+        match self.owner {
+            Owner::Direct(Memory::Pinned | Memory::Managed) => Some(self.address),
+            Owner::Registered(host) => Some(host as u64),
             _ => None,
         }
     }
 
     #[inline]
     pub fn used(self: &Arc<Self>, access: Access) -> Use<'_> {
-        match &self.origin {
+        if let Owner::Global(module) = &self.owner {
             // Any kernel of the module may touch a global. Launches count as reads of the module, so
             // that they overlap each other, and every access to a global as a write.
-            Origin::Global(module) => Use {
-                tracker: &module.tracker,
-                access: Access::Write,
-                aliased: true,
-            },
-            _ => {
-                let aliased = Arc::strong_count(self) > 1;
-                // Pairs with the drop of the last graph that held this, whose marks we must see.
-                fence(Acquire);
-                Use {
-                    tracker: &self.tracker,
-                    access,
-                    aliased,
-                }
-            }
+            return Use::new(self, module.tracker(), Access::Write);
+        }
+        let kept = Arc::strong_count(self) > 1;
+        // Pairs with the drop of the last graph that held this, whose marks we must see.
+        fence(Acquire);
+        Use {
+            kept,
+            on_host: self.host_address().is_some(),
+            ..Use::new(self, &self.tracker, access)
         }
     }
 
     /// Submits any batch that holds a use of this, and from now on assumes that any stream uses it.
-    pub fn expose(self: &Arc<Self>) -> Result<()> {
+    pub fn expose(&self) -> Result<()> {
         self.exposed.store(true, Relaxed);
-        let device = &*self.device.0;
-        for stamp in self
-            .used(Access::Write)
-            .tracker
-            .before(Access::Write)
-            .filter(|stamp| !device.has_finished(*stamp))
-        {
-            let timeline = &device.timelines[stamp.timeline];
-            timeline.flush(&mut *timeline.lock()?, device);
-        }
-        Ok(())
+        (self.device.queues).flush(self.tracker().before(Access::Write)?.iter())
     }
 
-    /// The work that may still touch it.
-    #[inline]
-    fn users(&self) -> Result<Stamps> {
-        let device = &*self.device.0;
-        let mut users: Stamps = self.tracker.before(Access::Write).collect();
-        if self.exposed.load(Relaxed) {
-            for (_, timeline) in &device.timelines {
-                let mut queue = timeline.lock()?;
-                // A fresh ticket covers what other libraries have put on a stream that is in use.
-                queue.issued += u64::from(queue.leased);
-                users.add(timeline.latest(&queue));
-            }
-        }
-        Ok(users)
+    /// Waits for the work that conflicts with the host's access, and keeps graphs from queueing more.
+    pub fn borrow_on_host(self: &Arc<Self>, access: Access) -> Result<HostBorrow<'_>> {
+        let queues = &self.device.queues;
+        let claim = queues.claim(&[self.used(access)])?;
+        // The borrow checker has ruled out a guard of the other kind, so any count left by one is
+        // from a guard that was forgotten.
+        (self.host_borrows).update(Relaxed, Relaxed, |count| match access {
+            Access::Read => count.max(0).saturating_add(1),
+            Access::Write => -1,
+        });
+        let borrow = HostBorrow(&self.host_borrows, access);
+        let (users, writers) = (
+            self.tracker.before(access)?,
+            self.tracker.before(Access::Read)?,
+        );
+        drop(claim);
+        queues.wait_for(users.iter())?;
+        (writers.iter()).try_for_each(|stamp| queues.timeline(stamp).report())?;
+        Ok(borrow)
     }
 
     /// On an error the memory is leaked, since the device may still touch it.
     #[inline]
     fn release(&mut self) -> Result<()> {
-        let (users, device, bytes) = (self.users()?, &*self.device.0, self.bytes);
-        // The owner gets its memory back when this returns, so a failed wait is tried again.
-        let wait = || {
-            device
-                .wait_for(users.iter())
-                .or_else(|_| device.wait_for(users.iter()))
+        let (device, bytes) = (&*self.device, self.bytes);
+        let users = match *self.exposed.get_mut() {
+            true => device.queues.everything(),
+            false => self.tracker.before(Access::Write),
         };
-        match &mut self.origin {
-            Origin::Empty => {}
-            Origin::Global(module) => users
-                .iter()
-                .try_for_each(|stamp| module.keep_until(stamp))?,
-            Origin::Pool(block) => process::lock(&device.pool)?.put_back(
+        // The owner gets its memory back when this returns, so a failed wait is tried again.
+        let wait = |users: Result<Stamps>| {
+            let users = users?;
+            (device.queues.wait_for(users.iter())).or_else(|_| device.queues.wait_for(users.iter()))
+        };
+        match &mut self.owner {
+            Owner::Empty => {}
+            Owner::Global(module) => {
+                module.tracker().remove_alias();
+                module.keep_until(&users?)?
+            }
+            &mut Owner::Pool(block) => device.pool.put_back(
                 Free {
-                    block: *block,
-                    users,
+                    block,
+                    users: users?,
                 },
                 bytes,
-            ),
-            Origin::Direct(kind) => device.retire(
-                Resource::Memory {
-                    kind: *kind,
-                    address: self.address,
-                    bytes,
-                },
-                users,
-            ),
-            Origin::Registered(host) => {
-                wait()?;
-                let host = std::ptr::with_exposed_provenance_mut(*host);
-                device
-                    .runtime
-                    // SAFETY: this range was registered, and its users have finished.
-                    .call(|backend| unsafe { backend.unregister_host(host, bytes) })?;
+            )?,
+            Owner::Direct(kind) => {
+                (device.queues).retire(Garbage::Memory(*kind, self.address, bytes), users?)
             }
-            Origin::Foreign(owner) => {
-                wait()?;
-                process::check()?;
+            Owner::Registered(host) => {
+                wait(users)?;
+                let host = std::ptr::with_exposed_provenance_mut(*host);
+                // SAFETY: this range was registered, and its users have finished.
+                device.call(|backend| unsafe { backend.unregister_host(host, bytes) })?;
+            }
+            Owner::Foreign(owner) => {
+                wait(users).and(process::check())?;
                 *owner = None;
             }
         }
@@ -229,13 +234,63 @@ impl Allocation {
     }
 }
 
+#[cold]
+fn explain_shortage(device: &Shared, error: Error, kind: Memory, bytes: usize) -> Error {
+    if error.kind() != ErrorKind::OutOfMemory {
+        return error;
+    }
+    if kind == Memory::Pinned {
+        return error.context(format_args!("cannot pin {bytes} bytes of host memory"));
+    }
+    let live = device.pool.stats().map_or(0, |stats| stats.live_bytes);
+    let free = device.call(|backend| backend.free_memory());
+    let free = free.map_or(String::new(), |free| format!("{free} are free, and "));
+    error.context(format_args!(
+        "cannot allocate {bytes} bytes: of the device's {}, {free}buffers hold {live}",
+        device.info.memory_bytes
+    ))
+}
+
+impl Resource for Allocation {
+    fn tracker(&self) -> &Tracker {
+        match &self.owner {
+            Owner::Global(module) => module.tracker(),
+            _ => &self.tracker,
+        }
+    }
+
+    fn host_borrows(&self) -> Option<isize> {
+        self.host_address().map(|_| self.host_borrows.load(Acquire))
+    }
+
+    fn blank(&self) -> Option<Range<u64>> {
+        let Owner::Pool(block) = self.owner else {
+            return None;
+        };
+        let is_blank = self.tracker.is_blank() && !self.exposed.load(Relaxed);
+        is_blank.then(|| block.address..block.address + block.bytes as u64)
+    }
+}
+
 impl Drop for Allocation {
     #[inline]
     fn drop(&mut self) {
         if self.release().is_err()
-            && let Origin::Foreign(owner) = &mut self.origin
+            && let Owner::Foreign(owner) = &mut self.owner
         {
             std::mem::forget(owner.take());
+        }
+    }
+}
+
+/// A share in an allocation's count of host borrows.
+pub(crate) struct HostBorrow<'a>(&'a AtomicIsize, Access);
+
+impl Drop for HostBorrow<'_> {
+    fn drop(&mut self) {
+        match self.1 {
+            Access::Read => drop(self.0.fetch_sub(1, Release)),
+            Access::Write => self.0.store(0, Release),
         }
     }
 }
@@ -264,8 +319,22 @@ impl<'a> Span<'a> {
     }
 
     #[inline]
-    pub fn device(&self) -> &'a Device {
+    pub fn device(&self) -> &'a Arc<Shared> {
         &self.allocation.device
+    }
+
+    pub fn host_address(&self) -> Option<u64> {
+        (self.allocation.host_address()).map(|address| address + self.offset as u64)
+    }
+
+    #[inline]
+    pub fn used(&self, access: Access) -> Use<'a> {
+        self.allocation.used(access)
+    }
+
+    /// The copy that writes it from the host's memory, or reads it into that.
+    pub(super) fn transfer(&self, access: Access, host: u64) -> Transfer {
+        Transfer::with_host(access == Access::Write, self.address(), host, self.bytes)
     }
 
     /// The caller keeps the part within the span.

@@ -1,11 +1,14 @@
-//! Typed memory: buffers on the device and on the host, and views of both.
+//! What a device holds: the pool, allocations and modules, and the copies that move their bytes.
 
 mod allocation;
-mod buffer;
-mod host;
-mod view;
+mod module;
+mod pool;
+mod shared;
+mod staging;
+mod transfer;
 
-pub(crate) use allocation::{Allocation, Origin, Span, byte_size};
-pub use buffer::Buffer;
-pub use host::{HostBuffer, HostRead, HostWrite};
-pub use view::{AsView, AsViewMut, View, ViewMut};
+pub(crate) use allocation::{Allocation, HostBorrow, Owner, Span, byte_size};
+pub(crate) use module::Module;
+pub use pool::PoolStats;
+pub(crate) use shared::Shared;
+pub(crate) use transfer::{copy, read, write, zero, zeroed_vec};

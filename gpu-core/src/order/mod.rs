@@ -1,21 +1,20 @@
-//! How streams order themselves.
+//! Who last read or wrote what, and what is known to have finished. Nothing here knows an operation.
 //!
-//! Each stream has a [`Timeline`] that numbers its operations with tickets. Each allocation has a
-//! [`Tracker`] that holds, for every stream that touched it, the tickets of its last use and last
-//! write. An operation takes a [`Turn`], which makes the stream wait for any conflicting ticket of
-//! another stream that it has not waited for already.
-//!
-//! Locks are taken in this order: the device's alias lock, then one timeline's. No two timelines
-//! are ever locked at once, and no allocation is dropped under either lock.
+//! Each stream has a [`Line`] that numbers its operations with tickets, and a [`Timeline`] that says
+//! how far they have run. Each resource has a [`Tracker`] of the tickets that later uses must follow.
 
-mod failure;
-mod loans;
+mod claims;
+mod line;
+mod retire;
+mod runtime;
 mod timeline;
 mod tracker;
-mod turn;
+mod uses;
 
-pub(crate) use failure::Failure;
-pub(crate) use loans::{AliasGuard, AliasLock};
-pub(crate) use timeline::{Queue, Timeline};
+pub(crate) use claims::{Claim, Claims};
+pub(crate) use line::{Fence, Line};
+pub(crate) use retire::{Garbage, Retired};
+pub(crate) use runtime::{Handle, Marker, Runtime};
+pub(crate) use timeline::Timeline;
 pub(crate) use tracker::{Access, Stamp, Stamps, Tracker};
-pub(crate) use turn::{Entry, Turn, Use};
+pub(crate) use uses::{Resource, Use};

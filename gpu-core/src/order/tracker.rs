@@ -1,15 +1,23 @@
 //! Which streams last used a resource.
 
-use std::sync::OnceLock;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use smallvec::SmallVec;
+
+use crate::{Result, process};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Access {
     Read,
     Write,
+}
+
+impl Access {
+    pub fn conflicts_with(self, other: Self) -> bool {
+        self.max(other) == Self::Write
+    }
 }
 
 /// One operation of one stream. Ticket 0 is before any operation.
@@ -19,20 +27,17 @@ pub(crate) struct Stamp {
     pub ticket: u64,
 }
 
-/// The latest stamp of each of some timelines.
+/// The latest stamp of each of some timelines, sorted by timeline.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Stamps(SmallVec<[Stamp; 1]>);
 
 impl Stamps {
     #[inline]
     pub fn add(&mut self, stamp: Stamp) {
-        match self
-            .0
-            .iter_mut()
-            .find(|held| held.timeline == stamp.timeline)
-        {
-            Some(held) => held.ticket = held.ticket.max(stamp.ticket),
-            None => self.0.push(stamp),
+        let all = &mut self.0;
+        match all.binary_search_by_key(&stamp.timeline, |held| held.timeline) {
+            Ok(index) => all[index].ticket = all[index].ticket.max(stamp.ticket),
+            Err(index) => all.insert(index, stamp),
         }
     }
 
@@ -51,108 +56,154 @@ impl FromIterator<Stamp> for Stamps {
     }
 }
 
-/// A list with one entry for each timeline that has used the resource.
+/// A resource's last write, and each stream's last use since then.
 ///
-/// Only its own timeline writes an entry, under that timeline's lock, so the list needs no lock of
-/// its own. Conflicting uses are never concurrent: Rust's borrows or the alias lock keep them apart,
-/// and also make these relaxed stores visible. Timelines are recycled, which keeps the list short.
+/// One timeline's tickets are kept inline, and need no lock until another comes. Conflicting uses
+/// are never concurrent: Rust's borrows or a claim keep them apart, and make these stores visible.
+/// A read looks only at the write, so its cost does not grow with the number of streams.
 pub(crate) struct Tracker {
     timeline: usize,
     used: AtomicU64,
     written: AtomicU64,
-    next: OnceLock<Box<Tracker>>,
+    others: OnceLock<Box<Mutex<Others>>>,
+    aliases: AtomicU32,
+    blank: AtomicBool,
+}
+
+#[derive(Default)]
+struct Others {
+    used: Stamps,
+    written: Stamps,
 }
 
 impl Tracker {
-    /// An unused resource, which `timeline` will probably use first.
+    /// A resource that `timeline` will probably use first, and whose every use must follow `earlier`.
     #[inline]
-    pub fn new(timeline: usize) -> Self {
-        Self {
+    pub fn new(timeline: usize, earlier: impl IntoIterator<Item = Stamp>) -> Self {
+        let mut tracker = Self {
             timeline,
             used: AtomicU64::new(0),
             written: AtomicU64::new(0),
-            next: OnceLock::new(),
+            others: OnceLock::new(),
+            aliases: AtomicU32::new(0),
+            blank: AtomicBool::new(true),
+        };
+        for stamp in earlier {
+            if stamp.timeline == timeline {
+                (tracker.used, tracker.written) = (stamp.ticket.into(), stamp.ticket.into());
+            } else {
+                let mut others = tracker.others();
+                others.used.add(stamp);
+                others.written.add(stamp);
+            }
         }
+        tracker
+    }
+
+    /// Whether nothing has written it yet.
+    pub fn is_blank(&self) -> bool {
+        self.blank.load(Relaxed)
+    }
+
+    /// Counts a handle through which it can be written, whoever else is using it.
+    pub fn add_alias(&self) {
+        self.aliases.fetch_add(1, Relaxed);
+    }
+
+    pub fn remove_alias(&self) {
+        self.aliases.fetch_sub(1, Release);
     }
 
     #[inline]
-    pub fn mark(&self, stamp: Stamp, access: Access) {
-        let mut entry = self;
-        while entry.timeline != stamp.timeline {
-            entry = entry
-                .next
-                .get_or_init(|| Box::new(Self::new(stamp.timeline)));
-        }
-        entry.set(stamp.ticket, access);
+    pub fn has_aliases(&self) -> bool {
+        self.aliases.load(Acquire) != 0
     }
 
-    /// Marks the use, in one pass, if this stream has been here before. Returns whether that is so,
-    /// and it already follows all that it must: `seen` has the ticket that it follows of each other.
+    /// Marks the use if its stream already `follows` all that it must, and says whether it does.
     #[inline(always)]
-    pub fn try_mark(&self, stamp: Stamp, access: Access, seen: &[u64]) -> bool {
-        if self.timeline == stamp.timeline && self.next.get().is_none() {
-            self.set(stamp.ticket, access);
-            return true;
+    pub fn try_mark(&self, stamp: Stamp, access: Access, follows: impl Fn(Stamp) -> bool) -> bool {
+        if self.timeline != stamp.timeline || self.others.get().is_some() {
+            return self.try_mark_among_others(stamp, access, &follows);
         }
-        self.try_mark_among_others(stamp, access, seen)
-    }
-
-    fn try_mark_among_others(&self, stamp: Stamp, access: Access, seen: &[u64]) -> bool {
-        let (mut entry, mut marked) = (self, false);
-        loop {
-            if entry.timeline == stamp.timeline {
-                entry.set(stamp.ticket, access);
-                marked = true;
-            } else if entry.latest(access) > seen.get(entry.timeline).copied().unwrap_or(0) {
-                return false;
-            }
-            match entry.next.get() {
-                Some(next) => entry = next,
-                None => return marked,
-            }
-        }
-    }
-
-    #[inline(always)]
-    fn set(&self, ticket: u64, access: Access) {
-        self.used.store(ticket, Relaxed);
+        self.used.store(stamp.ticket, Relaxed);
         if access == Access::Write {
-            self.written.store(ticket, Relaxed);
+            self.written.store(stamp.ticket, Relaxed);
+            self.blank.store(false, Relaxed);
         }
+        true
     }
 
-    #[inline(always)]
-    fn latest(&self, before: Access) -> u64 {
-        if before == Access::Write {
-            &self.used
-        } else {
-            &self.written
+    fn try_mark_among_others(
+        &self,
+        stamp: Stamp,
+        access: Access,
+        follows: &dyn Fn(Stamp) -> bool,
+    ) -> bool {
+        let mut others = self.others();
+        if !self.conflicts(Some(&others), access).all(follows) {
+            return false;
         }
-        .load(Relaxed)
+        if access == Access::Write {
+            // Whoever follows this write follows all that came before it.
+            self.used.store(0, Relaxed);
+            self.written.store(0, Relaxed);
+            others.used.0.clear();
+            others.written.0.clear();
+            others.written.add(stamp);
+            self.blank.store(false, Relaxed);
+        }
+        others.used.add(stamp);
+        true
     }
 
     /// The operations that must finish before an access of this kind.
     #[inline]
-    pub fn before(&self, access: Access) -> impl Iterator<Item = Stamp> {
-        let entries =
-            std::iter::successors(Some(self), |entry| entry.next.get().map(|next| &**next));
-        entries.filter_map(move |entry| {
-            let ticket = entry.latest(access);
-            (ticket > 0).then_some(Stamp {
-                timeline: entry.timeline,
-                ticket,
-            })
-        })
+    pub fn before(&self, access: Access) -> Result<Stamps> {
+        let others = self.others.get().map(|others| process::lock(others));
+        let others = others.transpose()?;
+        Ok(self.conflicts(others.as_deref(), access).collect())
+    }
+
+    #[inline]
+    fn conflicts(&self, others: Option<&Others>, access: Access) -> impl Iterator<Item = Stamp> {
+        let (own, others) = match access {
+            Access::Read => (&self.written, others.map(|others| &others.written)),
+            Access::Write => (&self.used, others.map(|others| &others.used)),
+        };
+        let (timeline, ticket) = (self.timeline, own.load(Relaxed));
+        let own = (ticket > 0).then_some(Stamp { timeline, ticket });
+        let others = others.map_or(&[][..], |others| &others.0);
+        own.into_iter().chain(others.iter().copied())
+    }
+
+    fn others(&self) -> MutexGuard<'_, Others> {
+        let others = self.others.get_or_init(Box::default);
+        others.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl Drop for Tracker {
-    // A loop, because the derived drop would recurse once for each stream.
-    #[inline]
-    fn drop(&mut self) {
-        let mut next = self.next.take();
-        while let Some(mut entry) = next {
-            next = entry.next.take();
-        }
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_thousand_readers_are_nothing_to_a_read_and_are_forgotten_at_a_write() {
+        let tracker = Tracker::new(0, []);
+        let mark = |timeline, access| {
+            let (stamp, asked) = (
+                Stamp {
+                    timeline,
+                    ticket: 1,
+                },
+                std::cell::Cell::new(0),
+            );
+            assert!(tracker.try_mark(stamp, access, |_| asked.replace(asked.get() + 1) < 2000));
+            asked.get()
+        };
+        assert!((0..1000).all(|timeline| mark(timeline, Access::Read) == 0));
+        assert_eq!(
+            [5, 6].map(|timeline| mark(timeline, Access::Write)),
+            [1000, 1]
+        );
     }
 }

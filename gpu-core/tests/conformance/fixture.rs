@@ -147,3 +147,26 @@ pub fn second_device() -> Option<Device> {
         .filter_map(|name| Device::open(name).ok())
         .find(|device| *device != first)
 }
+
+pub const MIB: usize = 1 << 20;
+
+/// The pool's figures need a process to themselves, in which no checking mode has turned it off.
+pub fn ran_in_child_with_a_pool() -> bool {
+    let run = |mut child: std::process::Command| {
+        gpu_testkit::succeeds(child.env_remove("GPU_CPU_CHECK").env_remove("GPU_NO_POOL"))
+    };
+    gpu_testkit::child().map(run).is_some()
+}
+
+pub fn resident_bytes() -> u64 {
+    let statm = std::fs::read_to_string("/proc/self/statm").unwrap_or_default();
+    statm
+        .split(' ')
+        .nth(1)
+        .map_or(0, |pages| pages.parse::<u64>().unwrap() * 4096)
+}
+
+/// Whether the device is a real GPU, reached through its vendor's own runtime.
+pub fn is_hardware() -> bool {
+    ["cuda", "hip"].contains(&gpu_testkit::lane().as_str())
+}

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use gpu_core::{Error, ErrorKind, RawScope, Result};
 use gpu_testkit::skip;
 
-use crate::fixture::{Fixture, noise, ramp, refused};
+use crate::fixture::{Fixture, GLOBALS, mix, noise, ramp, refused};
 
 /// Plays another library: it knows only a raw stream and two addresses, and copies 32 elements late.
 fn library_call(f: &Fixture, raw: RawScope<'_>) -> Result<()> {
@@ -137,6 +137,87 @@ fn a_host_function_runs_in_order_and_its_failures_reach_the_next_wait() {
         &["panicked"],
     );
     f.still_works();
+}
+
+#[test]
+fn an_adopted_streams_owner_comes_after_what_a_batch_has_launched_on_it() {
+    let owner = fixture!();
+    let (mut out, zeros) = (owner.poisoned(32), owner.stream.zeros::<u32>(32).unwrap());
+    // SAFETY: the stream and the buffer outlive their second handles, and all work is on that stream.
+    let (stream, mut theirs) = unsafe {
+        let (device, address) = (&owner.device, out.device_ptr().unwrap());
+        let stream = device.adopt_stream(owner.stream.raw().unwrap());
+        (
+            stream.unwrap(),
+            device.adopt_buffer::<u32>(address, 32, ()).unwrap(),
+        )
+    };
+    let f = Fixture {
+        stream,
+        ..owner.clone()
+    };
+    let steps = || {
+        f.ramp(&mut out, 1)?;
+        f.device.with_current(|| {
+            owner.mix(&mut theirs, &zeros, 2)?;
+            f.mix(&mut out, &zeros, 3)?;
+            owner.mix(&mut theirs, &zeros, 4)
+        })
+    };
+    f.stream.batch(steps).unwrap();
+    let mut expected = ramp(32, 1);
+    (2..5).for_each(|k| mix(&mut expected, &[0; 32], k));
+    assert_eq!(f.get(&out), expected);
+}
+
+#[test]
+fn another_threads_global_capture_survives_our_waits_and_allocations() {
+    type Handle = *mut std::ffi::c_void;
+    gpu_dylib::table! {
+        struct Driver {
+            required {
+                fn cuStreamCreate(stream: *mut Handle, flags: u32) -> i32;
+                fn cuStreamBeginCapture_v2(stream: Handle, mode: u32) -> i32;
+                fn cuStreamEndCapture(stream: Handle, graph: *mut Handle) -> i32;
+            }
+        }
+    }
+    if !matches!(
+        gpu_testkit::device().info().target,
+        gpu_core::Target::Nvidia(_)
+    ) {
+        skip!("it calls CUDA's driver");
+    }
+    if gpu_testkit::ran_in_child() {
+        return;
+    }
+    let f = fixture!();
+    let ours = || {
+        f.other().still_works();
+        let (large, mut out) = (noise(1 << 20, 1), f.poisoned(4));
+        assert!(f.get(&f.stream.upload(&large)?) == large);
+        drop((
+            f.device.pinned::<u8>(1 << 20)?,
+            f.device.compile(GLOBALS)?.kernel("count")?,
+        ));
+        f.stream
+            .capture(|| f.ramp(&mut out, 1))?
+            .launch(&f.stream)?;
+        f.stream.record()?.synchronize()?;
+        gpu_testkit::block_on(f.stream.completion())?;
+        f.device.synchronize().and(f.device.trim())
+    };
+    // SAFETY: the signatures are the driver's, and each pointer is a live local or its stream.
+    let theirs = || unsafe {
+        let search = gpu_dylib::Search::new("CUDA driver", "GPU_CUDA_LIBRARY");
+        let driver = Driver::load(&search.names(["libcuda.so.1"]).open().unwrap()).unwrap();
+        let [mut stream, mut graph] = [std::ptr::null_mut(); 2];
+        assert_eq!((driver.cuStreamCreate)(&mut stream, 1), 0);
+        assert_eq!((driver.cuStreamBeginCapture_v2)(stream, 0), 0);
+        std::thread::scope(|scope| scope.spawn(ours).join().unwrap())?;
+        Ok((driver.cuStreamEndCapture)(stream, &mut graph))
+    };
+    assert_eq!(f.device.with_current(theirs).unwrap(), 0);
 }
 
 #[test]

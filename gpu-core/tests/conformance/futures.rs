@@ -1,4 +1,4 @@
-use gpu_core::ErrorKind;
+use gpu_core::{Error, ErrorKind, LaunchConfig, Target};
 use gpu_testkit::block_on;
 
 use crate::fixture::{noise, ramp, refused};
@@ -53,4 +53,42 @@ fn dropped_futures_harm_nothing() {
         ErrorKind::InvalidArgument,
         &["capture"],
     );
+}
+
+#[test]
+fn a_failure_is_still_reported_when_its_future_was_ready_and_never_awaited() {
+    let f = fixture!();
+    let zero = f.stream.zeros::<u32>(1).unwrap();
+    let on_host = matches!(f.device.info().target, Target::Cpu(_));
+    for (by_kernel, by_event) in [
+        (false, false),
+        (false, true),
+        (on_host, false),
+        (on_host, true),
+    ] {
+        // SAFETY: the kernel reads one element, and the closure touches nothing.
+        supported!(unsafe {
+            match by_kernel {
+                true => f
+                    .stream
+                    .launch(&f.kernel("explode"), LaunchConfig::new(1, 1), (&zero,)),
+                false => f
+                    .stream
+                    .enqueue_host((), |_| Err(Error::new(ErrorKind::Io, "explode"))),
+            }
+        });
+        let future = match by_event {
+            true => f.stream.record().unwrap().completion(),
+            false => f.stream.completion(),
+        };
+        // Time for it to become ready, with no wait on its own stream.
+        let other = f.other().stream;
+        other.wait(&f.stream.record().unwrap()).unwrap();
+        let _ = block_on(other.completion());
+        std::thread::sleep(std::time::Duration::from_millis(10));
+        drop(future);
+        let error = f.stream.synchronize().unwrap_err();
+        assert!(error.to_string().contains("explode"), "{error}");
+        f.stream.synchronize().unwrap();
+    }
 }

@@ -362,6 +362,16 @@ fn clusters_run_directly_batched_and_captured() {
         launched => launched.unwrap(),
     }
     assert_eq!(f.get(&out), ramp(128, 1));
+    if f.device.info().target == "sm_90".parse().unwrap() {
+        let sixteen = LaunchConfig::new(16, 8).cluster(16);
+        // SAFETY: as above.
+        unsafe {
+            f.stream
+                .launch(&f.kernel("ramp"), sixteen, (&mut out, 16u32, 128u32))
+        }
+        .unwrap();
+        assert_eq!(f.get(&out), ramp(128, 16));
+    }
     refused(
         launch(&mut out, 3, 0),
         ErrorKind::InvalidArgument,

@@ -26,6 +26,7 @@ macro_rules! supported {
 }
 
 mod batches;
+mod captures;
 mod copies;
 mod devices;
 mod fixture;
@@ -38,5 +39,7 @@ mod memory;
 mod model;
 mod process;
 mod resizing;
+mod resources;
 mod streams;
 mod stress;
+mod threads;

@@ -1,17 +1,7 @@
 use gpu_core::{ErrorKind, LaunchConfig};
 use gpu_testkit::skip;
 
-use crate::fixture::{POISON, noise, ramp, refused};
-
-const MIB: usize = 1 << 20;
-
-/// The pool's figures need a process to themselves, in which no checking mode has turned it off.
-fn ran_in_child_with_a_pool() -> bool {
-    let run = |mut child: std::process::Command| {
-        gpu_testkit::succeeds(child.env_remove("GPU_CPU_CHECK").env_remove("GPU_NO_POOL"))
-    };
-    gpu_testkit::child().map(run).is_some()
-}
+use crate::fixture::{MIB, POISON, noise, ramp, ran_in_child_with_a_pool, refused};
 
 #[test]
 fn views_at_every_small_offset_leave_their_neighbours_alone() {

@@ -1,4 +1,4 @@
-//! Random programs on three streams, against a sequential model.
+//! Random programs on three streams and threads, against a sequential model.
 
 use gpu_core::{Buffer, Result};
 use proptest::prelude::*;
@@ -28,6 +28,11 @@ enum Kind {
     ThroughTemporary,
     ReplaceWithZeros,
     ReplaceWithUpload,
+    /// Through a temporary, and a graph that is replayed at once.
+    ThroughGraph,
+    /// Another library's call that does nothing, but splits a graph.
+    Foreign,
+    DroppedFutures,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -36,6 +41,8 @@ enum Mode {
     Batched,
     /// Recorded on the block's stream, and replayed on this one.
     Captured(usize),
+    /// Recorded, and replayed on all the streams at once, each from a thread of its own.
+    Raced,
 }
 
 /// Some operations, run `repeats` times on one stream.
@@ -53,6 +60,7 @@ pub fn block() -> impl Strategy<Value = Block> {
     let kind = prop_oneof![
         12 => Just(Mix), 3 => Just(Ramp), 2 => Just(Copy), 1 => Just(LateCopy), 1 => Just(Write),
         4 => Just(ThroughTemporary), 1 => Just(ReplaceWithZeros), 1 => Just(ReplaceWithUpload),
+        2 => Just(ThroughGraph), 1 => Just(Foreign), 1 => Just(DroppedFutures),
     ];
     let op = (kind, 0..SLOTS, 1..SLOTS, 0..700usize, any::<u32>()).prop_map(
         |(kind, slot, offset, len, k)| Op {
@@ -66,7 +74,8 @@ pub fn block() -> impl Strategy<Value = Block> {
     let mode = prop_oneof![
         Just(Mode::Direct),
         Just(Mode::Batched),
-        (0..3usize).prop_map(Mode::Captured)
+        (0..3usize).prop_map(Mode::Captured),
+        Just(Mode::Raced)
     ];
     let parts = (
         0..3usize,
@@ -105,7 +114,7 @@ impl Machine {
 
     pub fn run(&mut self, block: &Block) {
         let f = &self.streams[block.stream];
-        let captured = matches!(block.mode, Mode::Captured(_));
+        let captured = matches!(block.mode, Mode::Captured(_) | Mode::Raced);
         // A replay uses the buffers that it recorded, so replacing one is only the same thing once.
         let replaces = block
             .ops
@@ -123,7 +132,13 @@ impl Machine {
                 len: (op.len + 370 * change as usize) % 1100,
                 ..*op
             });
-            ops.clone().for_each(|op| on_model(&mut self.model, op));
+            let ops = ops.filter(|op| !captured || op.kind != Kind::DroppedFutures);
+            let racers = if matches!(block.mode, Mode::Raced) && !replaces {
+                3
+            } else {
+                1
+            };
+            (0..racers).for_each(|_| ops.clone().for_each(|op| on_model(&mut self.model, op)));
             let mut work = || {
                 ops.clone()
                     .try_for_each(|op| on_device(f, &mut self.buffers, op))
@@ -134,6 +149,13 @@ impl Machine {
                 Mode::Captured(on) => graph
                     .get_or_insert_with(|| f.stream.capture(work).unwrap())
                     .launch(&self.streams[on].stream),
+                Mode::Raced => std::thread::scope(|scope| {
+                    let graph = &*graph.get_or_insert_with(|| f.stream.capture(work).unwrap());
+                    for f in &self.streams[..racers] {
+                        scope.spawn(|| graph.launch(&f.stream).unwrap());
+                    }
+                    Ok(())
+                }),
             }
             .unwrap();
         }
@@ -143,8 +165,13 @@ impl Machine {
     }
 
     pub fn check(&self, slot: usize) {
+        let (f, buffer) = (&self.streams[slot % 3], &self.buffers[slot]);
+        let seen = match slot {
+            0 => gpu_testkit::block_on(f.stream.download_async(buffer)).unwrap(),
+            _ => f.get(buffer),
+        };
         assert!(
-            self.streams[slot % 3].get(&self.buffers[slot]) == self.model[slot],
+            seen == self.model[slot],
             "slot {slot} differs from the model"
         );
     }
@@ -173,7 +200,8 @@ fn on_model(
         Kind::Ramp => out[..n].copy_from_slice(&ramp(n, k)),
         Kind::Copy | Kind::LateCopy => out[..n].copy_from_slice(&input[..n]),
         Kind::Write => out[..n].copy_from_slice(&noise(n, k)),
-        Kind::ThroughTemporary => {
+        Kind::Foreign | Kind::DroppedFutures => {}
+        Kind::ThroughTemporary | Kind::ThroughGraph => {
             let mut temporary = vec![0; len];
             mix(&mut temporary, input, k);
             mix(out, &temporary, 1);
@@ -211,6 +239,19 @@ fn on_device(
             f.mix(&mut temporary, input, k)?;
             f.mix(out, &temporary, 1)?;
         }
+        Kind::ThroughGraph => {
+            let mut temporary = f.stream.zeros(len)?;
+            f.mix(&mut temporary, input, k)?;
+            f.stream
+                .capture(|| f.mix(out, &temporary, 1))?
+                .launch(&f.stream)?;
+        }
+        // SAFETY: nothing is queued.
+        Kind::Foreign => unsafe { f.stream.enqueue_raw((out, &*input), |_| Ok(())) }?,
+        Kind::DroppedFutures => drop((
+            f.stream.download_async(out),
+            f.stream.record()?.completion(),
+        )),
         Kind::ReplaceWithZeros => *out = f.stream.zeros(len)?,
         Kind::ReplaceWithUpload => *out = f.stream.upload(&noise(len, k))?,
     }
@@ -230,7 +271,7 @@ pub fn runner(seed: u64, cases: u32) -> TestRunner {
 #[test]
 fn random_programs_match_a_sequential_model_directly_batched_and_captured() {
     let f = fixture!();
-    let result = runner(6, 24).run(&prop::collection::vec(block(), 1..14), |blocks| {
+    let result = runner(6, 32).run(&prop::collection::vec(block(), 1..14), |blocks| {
         let mut machine = Machine::new([f.other(), f.other(), f.other()]);
         blocks.iter().for_each(|block| machine.run(block));
         machine.check_all();

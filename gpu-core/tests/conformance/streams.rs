@@ -115,3 +115,10 @@ fn events_time_the_work_between_them() {
         &["after the end"],
     );
 }
+
+#[test]
+fn clones_of_a_stream_or_a_device_are_one_key() {
+    let f = fixture!();
+    let keys = [f.clone(), f.clone(), f.other()].map(|f| (f.device, f.stream));
+    assert_eq!(std::collections::HashSet::from(keys).len(), 2);
+}

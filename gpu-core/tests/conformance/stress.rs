@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use gpu_core::Buffer;
 use proptest::strategy::{Strategy, ValueTree};
 
-use crate::fixture::{Fixture, KERNELS, mix, noise};
+use crate::fixture::{Fixture, KERNELS, mix, noise, resident_bytes};
 use crate::model::{Machine, block, runner};
 
 /// What all the threads share besides the streams.
@@ -50,14 +50,6 @@ fn churn(common: &Common, seed: u64, time: Duration) -> u64 {
         drop(theirs);
     }
     rounds
-}
-
-fn resident_bytes() -> u64 {
-    let statm = std::fs::read_to_string("/proc/self/statm").unwrap_or_default();
-    statm
-        .split(' ')
-        .nth(1)
-        .map_or(0, |pages| pages.parse::<u64>().unwrap() * 4096)
 }
 
 #[test]

@@ -142,6 +142,10 @@ fn pinned_memory_is_exported_at_its_host_address() {
         _ => 1,
     };
     assert_eq!(<(u32, i32)>::from(header.dl_tensor.device), (expected, 0));
+    assert_eq!(
+        pinned.slice(..).unwrap().dlpack_device().unwrap(),
+        (expected, 0)
+    );
 }
 
 #[test]
@@ -185,7 +189,7 @@ fn managed_memory_of_a_custom_element_goes_there_and_back() {
         managed => managed.unwrap(),
     };
     managed.write().unwrap()[0] = Complex(1.0, -1.0);
-    // SAFETY: the buffer is not used again.
+    // SAFETY: the buffer's elements are not used again.
     let tensor = unsafe { stream.export_dlpack(&mut managed, &[1], Abi::Versioned, None) };
     let (header, tensor) = inspect(tensor.unwrap());
     assert_eq!(header.dl_tensor.dtype, DLDataType::C64);
@@ -194,6 +198,8 @@ fn managed_memory_of_a_custom_element_goes_there_and_back() {
         header.dl_tensor.device.device_type == DLDeviceType::CUDAMANAGED,
         is_cuda
     );
+    let told = managed.slice(..).unwrap().dlpack_device().unwrap();
+    assert_eq!(told, header.dl_tensor.device.into());
     let back = import::<Complex>(&stream, tensor).unwrap();
     assert_eq!(stream.download(&back).unwrap(), [Complex(1.0, -1.0)]);
 }

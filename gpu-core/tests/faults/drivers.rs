@@ -109,6 +109,72 @@ fn an_unknown_status_is_an_ordinary_error_with_that_number() {
     round_trip(&kernel, 2).unwrap();
 }
 
+#[test]
+fn an_ended_client_and_an_external_devices_fault_are_fatal() {
+    needs_standin!();
+    if ran_in_child_with(&[(
+        "GPU_STANDIN_FAIL",
+        "cuMemGetInfo_v2#1=810,cuMemGetInfo_v2#2=911",
+    )]) {
+        return;
+    }
+    for (name, code) in [("cuda:0", 810), ("cuda:1", 911)] {
+        let error = Device::open(name).unwrap().free_memory().unwrap_err();
+        assert_eq!(
+            (error.kind(), error.code()),
+            (ErrorKind::DeviceLost, Some(code))
+        );
+    }
+}
+
+#[test]
+fn the_pool_makes_room_for_whatever_runs_out_of_memory() {
+    needs_standin!();
+    if gpu_testkit::ran_in_child() {
+        return;
+    }
+    let device = gpu_testkit::device();
+    for call in [
+        "cuStreamCreate",
+        "cuModuleGetFunction",
+        "cuLaunchKernel",
+        "cuEventCreate",
+    ] {
+        let held = device.stream().unwrap();
+        drop(held.alloc::<u8>(64 << 20).unwrap());
+        // A launch is tried in two ways before anything is given back.
+        Standin::open().fail(&format!(
+            "{call}#1=2,{}",
+            if call == "cuLaunchKernel" {
+                "cuLaunchKernel#2=2"
+            } else {
+                ""
+            }
+        ));
+        works(&device);
+        held.record().unwrap();
+        assert!(
+            device.pool_stats().unwrap().reserved_bytes < 64 << 20,
+            "{call}"
+        );
+    }
+}
+
+#[test]
+fn a_cluster_may_have_sixteen_blocks() {
+    needs_standin!();
+    if ran_in_child_with(&[("GPU_STANDIN_GPUS", "sm_90")]) {
+        return;
+    }
+    let device = gpu_testkit::device();
+    let mirror = device.compile(SOURCE).unwrap().kernel("mirror").unwrap();
+    let (stream, config) = (device.stream().unwrap(), gpu_core::LaunchConfig::new(32, 1));
+    // SAFETY: with a length of 0, the kernel touches nothing.
+    let launch =
+        |blocks: u32| unsafe { stream.launch(&mirror, config.cluster(blocks), (0u64, 0u32)) };
+    assert_eq!([16, 32].map(|blocks| launch(blocks).is_ok()), [true, false]);
+}
+
 /// Checks batches whose grids change. Returns how many graphs were readied to patch themselves.
 fn resize_batches() -> u64 {
     let build = Build::new().source(Source::new(SOURCE)).targets(["sm_80"]);

@@ -10,14 +10,27 @@ use gpu_testkit::skip;
 use crate::support::{SOURCE, assert_adds, bundle, image, is_at_least, processor};
 
 const CLANG: &str = "clang-22";
+const TOOLS: &str = "it needs clang-22, lld-22 and the offload bundler of clang-tools-22";
 
-/// `step`, as another toolchain would ship it. `None` if there is no clang.
+/// Whether clang is there, and finds this program of its own.
+fn clang_has(program: &str) -> bool {
+    let asked = Command::new(CLANG)
+        .arg(format!("-print-prog-name={program}"))
+        .output();
+    // For one that it lacks, it prints the bare name.
+    asked.is_ok_and(|output| output.stdout.starts_with(b"/"))
+}
+
+/// `step`, as another toolchain would ship it. `None` if a tool is missing.
 fn from_clang(architecture: &str, options: &[&str]) -> Option<Vec<u8>> {
     const TEXT: &str = r#"extern "C" __attribute__((global)) void step(unsigned* data, unsigned n) {
         unsigned i = __builtin_amdgcn_workgroup_id_x() * __builtin_amdgcn_workgroup_size_x()
             + __builtin_amdgcn_workitem_id_x();
         if (i < n) data[i] += 1;
     }"#;
+    if !["lld", "clang-offload-bundler"].into_iter().all(clang_has) {
+        return None;
+    }
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("step.hip"), TEXT).unwrap();
     let mut clang = Command::new(CLANG);
@@ -32,7 +45,7 @@ fn from_clang(architecture: &str, options: &[&str]) -> Option<Vec<u8>> {
     clang
         .arg("--offload-device-only")
         .arg(format!("--offload-arch={architecture}"));
-    assert!(clang.args(options).status().ok()?.success());
+    assert!(clang.args(options).status().unwrap().success());
     let code = std::fs::read(folder.path().join("step.out")).unwrap();
 
     // The stand-in looks in the cache for the source of code that it has to run.
@@ -147,7 +160,7 @@ fn code_object_versions_4_to_6_and_compressed_bundles_run() {
         &["-mcode-object-version=5", "--offload-compress"],
     ] {
         let Some(code) = from_clang(&processor(&device), options) else {
-            skip!("{CLANG} is not installed")
+            skip!("{TOOLS}")
         };
         assert_adds(&device.load(&code).unwrap(), 1);
     }
@@ -164,7 +177,7 @@ fn generic_code_runs_from_hip_6_4_and_is_passed_over_before() {
     };
     let generic = Target::Amd(generic).to_string();
     let Some(code) = from_clang(&generic, &[]) else {
-        skip!("{CLANG} is not installed")
+        skip!("{TOOLS}")
     };
     if is_at_least(6, 4) {
         assert_adds(&device.load(&code).unwrap(), 1);

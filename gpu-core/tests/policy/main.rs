@@ -2,6 +2,7 @@
 
 mod heap;
 mod mock;
+mod release;
 
 use gpu_core::{Buffer, Device, Kernel, LaunchConfig, Stream};
 use mock::Call::*;
@@ -216,6 +217,35 @@ fn the_grids_of_a_library_that_counts_clusters_are_never_patched() {
     assert_eq!(calls(), [1, 0, 0, 1]);
     (0..10).for_each(|_| shaped_batch(&stream, &kernel, 40, 32));
     assert_eq!(calls(), [1, 0, 0, 5]);
+}
+
+#[test]
+fn a_cubin_that_cannot_be_scanned_is_taken_to_count_clusters_unless_its_ptx_says_otherwise() {
+    if std::env::var_os("GPU_NVRTC_LIBRARY").is_none() {
+        gpu_testkit::skip!("it needs NVRTC");
+    }
+    let mut mock = Mock::default();
+    mock.target = Some("sm_121");
+    let device = mock.device();
+    let source =
+        "extern \"C\" __global__ void k(long long a, long long b, long long c, unsigned n) {}";
+    let compiler = gpu_compile::Compiler::new(device.info().target);
+    let cubin = compiler.compile(&gpu_core::Source::new(source)).unwrap();
+    let ptx = ".version 8.8\n.target sm_121\n.address_size 64\n\
+               .entry k(.param .u64 a, .param .u64 b, .param .u64 c, .param .u32 n) { ret; }";
+    let ptx = gpu_image::Image::parse(ptx.as_bytes()).unwrap();
+    let patches = [vec![cubin.clone()], vec![cubin, ptx]].map(|images| {
+        let bundle = gpu_image::Bundle::new(vec![gpu_image::Unit::new(None, images)]);
+        let kernel = device
+            .load(&bundle.to_bytes())
+            .unwrap()
+            .kernel("k")
+            .unwrap();
+        let stream = device.stream().unwrap();
+        (1..30).for_each(|blocks| shaped_batch(&stream, &kernel, blocks, 32));
+        mock.take([UpdateGraph]) != [0]
+    });
+    assert_eq!(patches, [false, true]);
 }
 
 #[test]

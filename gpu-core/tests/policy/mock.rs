@@ -32,6 +32,10 @@ pub struct Mock {
     pub rigid: bool,
     /// Lets resizable graphs be made.
     pub resizes: bool,
+    /// Makes events complete, though their stream is never idle.
+    pub advances: bool,
+    /// In place of sm_80.
+    pub target: Option<&'static str>,
 }
 
 impl Mock {
@@ -58,12 +62,18 @@ fn unique(step: usize) -> usize {
 // SAFETY: no address is ever dereferenced, and host memory is refused.
 unsafe impl Backend for Mock {
     fn info(&self) -> DeviceInfo {
-        DeviceInfo::new("mock", 0, "a counter", "sm_80".parse().unwrap())
+        DeviceInfo::new(
+            "mock",
+            0,
+            "a counter",
+            self.target.unwrap_or("sm_80").parse().unwrap(),
+        )
     }
 
     fn abilities(&self) -> Abilities {
         let mut abilities = Abilities::default();
         (abilities.graphs, abilities.graph_updates) = (true, true);
+        abilities.frees_wait = true;
         abilities
     }
 
@@ -134,6 +144,10 @@ unsafe impl Backend for Mock {
 
     unsafe fn synchronize_event(&self, _: RawEvent) -> Result<()> {
         self.count(Call::Synchronize)
+    }
+
+    unsafe fn query_event(&self, _: RawEvent) -> Result<bool> {
+        Ok(self.advances)
     }
 
     unsafe fn create_graph(&self, _: &[Command<'_>]) -> Result<RawGraph> {

@@ -12,14 +12,14 @@ use object::read::elf::SectionHeader;
 use super::Elf;
 use crate::Result;
 
-/// It errs towards true: for an unknown architecture, and for loads of neighbouring words.
+/// It errs towards true: for an architecture that the test does not cover, and for loads of neighbouring words.
 pub(crate) fn may_read_cluster_count(cubin: &[u8], sm: u32) -> Result<bool> {
     let operands: &[RangeInclusive<u64>] = match sm {
         ..90 => return Ok(false),
         // Bytes 0x15c to 0x167, in words, and the 8-byte load that starts just before them.
         90 => &[0x56..=0x59],
         // Bytes 0x2c0 to 0x2cb, in words, and in the 8-byte units of `LDCU`.
-        100..130 => &[0xb0..=0xb2, 0x58..=0x59],
+        100 | 120 => &[0xb0..=0xb2, 0x58..=0x59],
         _ => return Ok(true),
     };
     let reads = |instruction: &[u8; 16]| {

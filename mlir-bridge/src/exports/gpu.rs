@@ -20,16 +20,19 @@ pub struct Text(pub *const c_char);
 
 export! { plain:
     fn mgpuSetDefaultDevice(device: i32) {
-        devices::choose(device)
+        devices::choose(device).map(|()| module::load_eagerly())
     }
 
     fn mgpuModuleLoad(image: *const c_void, bytes: usize) -> Handle {
         let span = span::checked("image", image as usize, bytes)?;
-        module::load(if span.is_empty() { &[] } else { host_bytes(&span) })
+        module::load(if span.is_empty() { &[] } else { host_bytes(&span) }, None)
     }
 
-    fn mgpuModuleLoadJIT(ptx: Text, _level: i32) -> Handle {
-        module::load(ptx.get("image")?.to_bytes())
+    fn mgpuModuleLoadJIT(ptx: Text, level: i32) -> Handle {
+        if !(0..=4).contains(&level) {
+            refuse!("the optimisation level is {level}, but must be from 0 to 4");
+        }
+        module::load(ptx.get("image")?.to_bytes(), Some(level.unsigned_abs()))
     }
 
     fn mgpuModuleUnload(module: Handle) {

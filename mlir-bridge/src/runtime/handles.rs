@@ -63,6 +63,10 @@ impl<T: Clone> Table<T> {
         found.map_or_else(|| self.reject(handle), Ok)
     }
 
+    pub fn all(&self) -> Vec<T> {
+        read(&self.live).values().cloned().collect()
+    }
+
     /// The object is dropped by the caller, with no lock held.
     pub fn remove(&self, handle: Handle) -> Result<T> {
         let found = write(&self.live).remove(&handle.addr());

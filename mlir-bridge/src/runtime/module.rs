@@ -1,7 +1,8 @@
 //! Modules and their functions.
 //!
 //! A program loads its modules before `main`, and so before it picks a device. Loading therefore
-//! only keeps the image, and each device gets it at first use.
+//! only keeps the image, and each device gets it at first use. CUDA waits for running kernels when
+//! it loads, so with `CUDA_MODULE_LOADING=EAGER` a device gets every module as soon as it is picked.
 
 use std::collections::HashMap;
 use std::ffi::{CStr, CString};
@@ -16,6 +17,8 @@ use crate::locks::lock;
 
 pub(crate) struct Module {
     image: Vec<u8>,
+    /// How hard the driver is to optimise PTX.
+    level: Option<u32>,
     libraries: Mutex<Vec<Library>>,
     /// Programs ask again for each launch, and get the same handle.
     functions: Mutex<HashMap<CString, usize>>,
@@ -33,7 +36,11 @@ impl Module {
         if let Some(library) = libraries.iter().find(|library| library.device() == device) {
             return Ok(library.clone());
         }
-        let library = device.load(&self.image).map_err(|error| {
+        let loaded = match self.level {
+            Some(level) => device.load_at_level(&self.image, level),
+            None => device.load(&self.image),
+        };
+        let library = loaded.map_err(|error| {
             Error::new(
                 error.kind(),
                 format!("cannot load the module on {device}: {error}"),
@@ -56,7 +63,24 @@ impl Function {
     }
 }
 
-pub(crate) fn load(bytes: &[u8]) -> Result<Handle> {
+/// Loads every module and kernel on the thread's device, if the user has asked for that. A module
+/// may be meant for another device, so a failure is left for its first use to report.
+pub(crate) fn load_eagerly() {
+    let is_eager = std::env::var_os("CUDA_MODULE_LOADING").is_some_and(|mode| mode == "EAGER");
+    let Some(Ok(gpu)) = is_eager.then(devices::current) else {
+        return;
+    };
+    for library in MODULES
+        .all()
+        .iter()
+        .flat_map(|module| module.on(&gpu.device))
+    {
+        let kernels = library.kernels().iter();
+        kernels.for_each(|kernel| drop(library.kernel(kernel.symbol())));
+    }
+}
+
+pub(crate) fn load(bytes: &[u8], level: Option<u32>) -> Result<Handle> {
     if bytes.is_empty() {
         refuse!("the image is empty");
     }
@@ -66,11 +90,14 @@ pub(crate) fn load(bytes: &[u8]) -> Result<Handle> {
         Error::new(ErrorKind::OutOfMemory, message)
     })?;
     image.extend_from_slice(bytes);
-    Ok(MODULES.insert(Arc::new(Module {
+    let handle = MODULES.insert(Arc::new(Module {
         image,
+        level,
         libraries: Mutex::default(),
         functions: Mutex::default(),
-    })))
+    }));
+    load_eagerly();
+    Ok(handle)
 }
 
 pub(crate) fn unload(handle: Handle) -> Result<()> {

@@ -64,6 +64,32 @@ fn plain_launches_neither_look_up_functions_nor_create_streams_in_the_driver() {
 }
 
 #[test]
+fn eager_loading_comes_before_any_launch_and_ptx_keeps_its_level() {
+    if device().info().backend != "cuda" || std::env::var_os("GPU_STANDIN_BUNDLES").is_none() {
+        skip!("only the stand-in CUDA driver lists its calls");
+    }
+    if let Some(mut child) = gpu_testkit::child() {
+        let trace = tempfile::NamedTempFile::new().unwrap();
+        child.env("CUDA_MODULE_LOADING", "EAGER");
+        gpu_testkit::succeeds(child.env("GPU_STANDIN_TRACE", trace.path()));
+        let trace = std::fs::read_to_string(trace).unwrap();
+        let calls = |name| trace.lines().filter(|call| *call == name).count();
+        assert_eq!(
+            ["cuModuleLoadDataEx", "-O1", "cuModuleGetFunction"].map(calls),
+            [2; 3]
+        );
+        return;
+    }
+    let ptx = c".version 7.0\n.target sm_70\n.address_size 64\n.visible .entry k() { ret; }\n";
+    unsafe {
+        (
+            mgpuModuleLoadJIT(Text(ptx.as_ptr()), 1),
+            mgpuSetDefaultDevice(1),
+        )
+    };
+}
+
+#[test]
 fn streams_that_the_program_leaks_do_not_pile_up_in_the_driver() {
     if gpu_testkit::ran_in_child() {
         return;

@@ -74,6 +74,7 @@ export!(
     }
 
     fn cuEventQuery(event: usize) {
+        crate::capture::forbid()?;
         let event = EVENTS.get(event);
         match event.recording() {
             Some(recording) if recording.get().is_none() => Err(CUDA_ERROR_NOT_READY),
@@ -82,6 +83,7 @@ export!(
     }
 
     fn cuEventSynchronize(event: usize) {
+        crate::capture::forbid()?;
         let event = EVENTS.get(event);
         if let Some(recording) = event.recording() {
             recording.wait();

@@ -155,6 +155,12 @@ export!(
             block: [config.blockDimX, config.blockDimY, config.blockDimZ],
             shared_bytes: config.sharedMemBytes,
         };
+        // SAFETY: the one attribute that our callers set is a cluster's shape.
+        let cluster = (config.numAttrs == 1).then(|| unsafe { (*config.attrs).value.clusterDim });
+        let is_allowed = FUNCTIONS.get(function).large_clusters.load(SeqCst);
+        if cluster.is_some_and(|it| it.x * it.y * it.z > if is_allowed { 16 } else { 8 }) {
+            return Err(CUDA_ERROR_INVALID_CLUSTER_SIZE);
+        }
         let stream = Stream::current(config.hStream as usize)?;
         Launch::new(function, shape, Arguments { pointers, extra })?.queue(&stream)
     }

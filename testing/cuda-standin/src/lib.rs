@@ -25,6 +25,7 @@ macro_rules! export {
 }
 
 mod abi;
+mod capture;
 mod context;
 mod device;
 mod event;

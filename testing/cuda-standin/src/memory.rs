@@ -189,10 +189,12 @@ export!(
     }
 
     fn cuMemAlloc_v2(out: Out<usize>, bytes: usize) {
+        crate::capture::forbid()?;
         allocate(out, bytes, None)
     }
 
     fn cuMemAllocManaged(out: Out<usize>, bytes: usize, _flags: u32) {
+        crate::capture::forbid()?;
         allocate(out, bytes, Some(MANAGED))
     }
 
@@ -201,14 +203,17 @@ export!(
     }
 
     fn cuMemHostAlloc(out: Out<usize>, bytes: usize, _flags: u32) {
+        crate::capture::forbid()?;
         allocate(out, bytes, Some(PINNED))
     }
 
     fn cuMemFree_v2(address: usize) {
+        crate::capture::forbid()?;
         free(address, false)
     }
 
     fn cuMemFreeHost(address: usize) {
+        crate::capture::forbid()?;
         free(address, true)
     }
 

@@ -7,8 +7,9 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Arc, Mutex};
 
 use cudarc::driver::sys::CUfunction_attribute::*;
+use cudarc::driver::sys::CUjit_option::CU_JIT_OPTIMIZATION_LEVEL;
 use gpu_image::{Bundle, Image};
-use standin_executor::{Kernel, lock, violation};
+use standin_executor::{Kernel, faults, lock, violation};
 
 use crate::abi::*;
 use crate::context;
@@ -27,6 +28,7 @@ pub struct Function {
     pub gpu: &'static Gpu,
     pub kernel: Kernel,
     pub dynamic_shared_limit: AtomicU32,
+    pub large_clusters: AtomicBool,
     pub unloaded: AtomicBool,
     /// Each queued launch holds a clone.
     pub launches: Arc<()>,
@@ -50,6 +52,7 @@ impl Module {
                 gpu: self.gpu,
                 kernel,
                 dynamic_shared_limit: limit.into(),
+                large_clusters: false.into(),
                 unloaded: false.into(),
                 launches: Arc::default(),
             })
@@ -131,10 +134,17 @@ export!(
     fn cuModuleLoadDataEx(
         out: Out<usize>,
         image: *const u8,
-        _count: u32,
-        _options: usize,
-        _values: usize,
+        count: u32,
+        options: *const u32,
+        values: *const usize,
     ) {
+        // SAFETY: the driver's caller passes this many of each.
+        let pairs = (0..count as usize).map(|at| unsafe { (*options.add(at), *values.add(at)) });
+        for (_, level) in pairs.filter(|(option, _)| *option == CU_JIT_OPTIMIZATION_LEVEL as u32) {
+            // It is counted like a call, so that a test can see it.
+            let names = ["-O0", "-O1", "-O2", "-O3", "-O4"];
+            faults::enter(names.get(level).ok_or(CUDA_ERROR_INVALID_VALUE)?);
+        }
         load(out, image)
     }
 
@@ -229,6 +239,10 @@ export!(
 
     fn cuFuncSetAttribute(function: usize, attribute: u32, value: u32) {
         let function = FUNCTIONS.get(function);
+        if attribute == CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED as u32 {
+            function.large_clusters.store(value != 0, SeqCst);
+            return Ok(());
+        }
         require(attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES as u32)?;
         require(
             value.saturating_add(function.kernel.static_shared_bytes())

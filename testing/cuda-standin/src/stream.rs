@@ -120,12 +120,14 @@ export!(
     }
 
     fn cuStreamSynchronize(handle: usize) {
+        crate::capture::forbid()?;
         let stream = Stream::get(handle)?;
         stream.wait();
         stream.gpu.healthy()
     }
 
     fn cuStreamQuery(handle: usize) {
+        crate::capture::forbid()?;
         let stream = Stream::get(handle)?;
         let queue = lock(&stream.queue);
         if queue.finished < queue.queued {

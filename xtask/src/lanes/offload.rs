@@ -75,8 +75,11 @@ fn with_nvrtc(plan: &mut Plan, run: Run) -> Result<Run> {
 fn cuda(build: &Build) -> Result<Plan> {
     let mut plan = Plan::default();
     let run = with_nvrtc(&mut plan, standin(build, Run::on("cuda"))?)?;
-    plan.runs
-        .push(run.suites(DEVICE_SUITES).suites([FAULTS, CUDA_UNITS]));
+    plan.runs.push(run.suites(DEVICE_SUITES).suites([
+        FAULTS,
+        CUDA_UNITS,
+        Suite::Some("gpu-core", "policy", &["cubin"]),
+    ]));
     Ok(plan)
 }
 

@@ -23,7 +23,7 @@ pub struct Tally {
     pub passed: usize,
     /// Tests that failed. A binary that crashes counts as one.
     pub failed: usize,
-    /// Each test that skipped itself, with its reason.
+    /// Each test that skipped itself, as `PACKAGE/BINARY TEST: REASON`.
     pub skipped: Vec<String>,
     /// Each suite that failed, with the way it did.
     pub failures: Vec<String>,
@@ -129,8 +129,11 @@ impl Executor<'_> {
             );
         }
         self.tally.passed += passed;
-        let ignored = output.lines().filter(|line| line.contains(" ... ignored"));
-        let skipped = skips.into_iter().chain(ignored);
+        let ignored = output.lines().filter_map(|line| {
+            let (name, reason) = line.strip_prefix("test ")?.split_once(" ... ignored")?;
+            Some(format!("{name}: ignored{reason}"))
+        });
+        let skipped = skips.into_iter().map(str::to_owned).chain(ignored);
         self.tally
             .skipped
             .extend(skipped.map(|skip| format!("{suite} {skip}")));

@@ -2,6 +2,7 @@
 
 mod build;
 mod execute;
+mod skips;
 
 use std::collections::BTreeSet;
 use std::time::Instant;
@@ -20,7 +21,8 @@ pub struct Args {
     /// Run only this lane, and fail if it is absent (may be repeated)
     #[arg(long)]
     lane: Vec<String>,
-    /// Fail if a lane is absent for any reason but missing hardware or a version that Debian has dropped
+    /// Fail if a lane is absent for any reason but missing hardware or a version that Debian has dropped,
+    /// or if a test skips itself and xtask/skips.txt does not say so
     #[arg(long)]
     strict: bool,
     /// Build and run only this package's tests (may be repeated)
@@ -165,6 +167,13 @@ impl Outcome {
             Ok(()) => {}
             Err(Ok(absent)) => outcome.absent.push((lane.name.to_owned(), absent)),
             Err(Err(error)) => outcome.tally.failures.push(format!("{error:#}")),
+        }
+        if args.strict {
+            let skipped = outcome.tally.skipped.iter();
+            let undeclared: BTreeSet<_> = skipped
+                .filter_map(|it| skips::undeclared(lane.name, it))
+                .collect();
+            outcome.tally.failures.extend(undeclared);
         }
         outcome.seconds = start.elapsed().as_secs_f32();
         outcome

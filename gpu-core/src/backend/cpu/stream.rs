@@ -18,6 +18,8 @@ use crate::{Error, ErrorKind, Result};
 
 /// How long a thread looks for news before it sleeps: about what sleeping and waking would cost.
 const SPIN: Duration = Duration::from_micros(30);
+/// A stream's thread ends after this long with no job.
+const IDLE: Duration = Duration::from_secs(1);
 /// The jobs that a stream holds without allocating.
 const USUAL_JOBS: usize = 1024;
 /// Past this many, the caller waits, as it does on a GPU, rather than fill the memory.
@@ -212,10 +214,13 @@ impl Queue {
             state = self.lock();
             if !arrived && !state.closed && (state.running || state.jobs.is_empty()) {
                 state.thread_asleep = true;
-                state = self
-                    .work_arrived
-                    .wait(state)
-                    .unwrap_or_else(PoisonError::into_inner);
+                let slept = self.work_arrived.wait_timeout(state, IDLE);
+                let (woken, sleep) = slept.unwrap_or_else(PoisonError::into_inner);
+                state = woken;
+                if sleep.timed_out() && state.jobs.is_empty() {
+                    (state.thread, state.thread_asleep) = (None, false);
+                    return;
+                }
             }
         }
     }
@@ -306,7 +311,7 @@ fn spin_until(done: impl Fn() -> bool) -> bool {
     done()
 }
 
-/// Its thread starts with the first job that needs one.
+/// Its thread starts when a job needs one.
 #[derive(Default)]
 pub(super) struct Stream(Arc<Queue>);
 

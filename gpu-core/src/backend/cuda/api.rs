@@ -36,6 +36,7 @@ gpu_dylib::table! {
             fn cuCtxGetCurrent(context: *mut CUcontext) -> Status;
             fn cuCtxSetCurrent(context: CUcontext) -> Status;
             fn cuCtxGetFlags(flags: *mut c_uint) -> Status;
+            fn cuThreadExchangeStreamCaptureMode(mode: *mut c_uint) -> Status;
             fn cuCtxEnablePeerAccess(peer: CUcontext, flags: c_uint) -> Status;
 
             fn cuModuleLoadDataEx(module: *mut CUmodule, image: *const c_void, count: c_uint, options: *mut c_int, values: *mut *mut c_void) -> Status;
@@ -162,6 +163,12 @@ impl Api {
             })
         })
         .map(|version| version as u32)
+    }
+
+    pub fn exchange_capture_mode(&self, mut mode: u32) -> u32 {
+        // SAFETY: the call reads and writes one mode.
+        unsafe { (self.cuThreadExchangeStreamCaptureMode)(&raw mut mode) };
+        mode
     }
 
     #[inline]

@@ -1,18 +1,15 @@
 //! Opening a device, and reading its properties.
 
-use std::collections::BTreeMap;
 use std::ffi::CStr;
-use std::ptr::null_mut;
-use std::sync::{Mutex, OnceLock};
+use std::sync::OnceLock;
 
-use cudarc::driver::sys::CUdevice;
 use cudarc::driver::sys::CUdevice_attribute::{self, *};
 
-use super::Cuda;
 use super::api::{Api, call, dotted};
+use super::context::{Cuda, handle, primary_context};
 use crate::backend::driver::{Driver, output};
-use crate::backend::{Abilities, Backend, RawContext};
-use crate::{DeviceInfo, Result, process};
+use crate::backend::{Abilities, Backend};
+use crate::{DeviceInfo, Result};
 
 pub(crate) fn count() -> Result<u32> {
     let api = Api::get()?;
@@ -71,6 +68,7 @@ pub(crate) fn open(index: u32) -> Result<Box<dyn Backend>> {
         graph_updates: true,
         clusters: major >= 9,
         staged_copies: true,
+        frees_wait: true,
         managed_as_pinned: attribute(CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS)? == 0,
         cuda_version: Some(version),
         ..Abilities::default()
@@ -82,29 +80,4 @@ pub(crate) fn open(index: u32) -> Result<Box<dyn Backend>> {
         abilities,
         helpers: OnceLock::new(),
     })))
-}
-
-fn handle(api: &Api, index: u32) -> Result<CUdevice> {
-    // SAFETY: the call only writes its output.
-    output(0, |out| unsafe {
-        call!(api, cuDeviceGet(out, index as i32))
-    })
-}
-
-/// The device's primary context, retained once and for good: making it anew takes a large part of
-/// a second, and other libraries may hold pointers into it.
-pub(super) fn primary_context(api: &Api, index: u32) -> Result<RawContext> {
-    static RETAINED: Mutex<BTreeMap<u32, RawContext>> = Mutex::new(BTreeMap::new());
-    let mut retained = process::lock(&RETAINED)?;
-    if let Some(context) = retained.get(&index) {
-        return Ok(*context);
-    }
-    let device = handle(api, index)?;
-    // SAFETY: the call only writes its output.
-    let context = output(null_mut(), |out| unsafe {
-        call!(api, cuDevicePrimaryCtxRetain(out, device))
-    })?;
-    Ok(*retained
-        .entry(index)
-        .or_insert(RawContext::from_ptr(context)))
 }

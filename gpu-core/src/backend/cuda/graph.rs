@@ -7,8 +7,8 @@ use cudarc::driver::sys::{
     CUgraphNode, CUmemorytype,
 };
 
-use super::Cuda;
 use super::api::call;
+use super::context::Cuda;
 use crate::backend::driver::{Raw, output};
 use crate::backend::{Command, Fill, Launch, Transfer};
 use crate::{Error, Result};

@@ -6,20 +6,25 @@ use std::ptr::{null, null_mut, without_provenance_mut};
 use cudarc::driver::sys::{CUfunction, CUjit_option, CUmodule};
 use gpu_image::{Image, KernelInfo, Param, ParamKind};
 
-use super::Cuda;
 use super::api::{Api, call, call_optional, dotted};
+use super::context::Cuda;
 use crate::backend::driver::output;
 use crate::{Error, ErrorKind, Result};
 
 const LOG_BYTES: usize = 16 << 10;
 
-pub(super) fn load(cuda: &Cuda, image: &Image) -> Result<CUmodule> {
+pub(super) fn load(cuda: &Cuda, image: &Image, level: Option<u32>) -> Result<CUmodule> {
     let mut log = vec![0u8; LOG_BYTES + 1];
     let mut options = [
         CUjit_option::CU_JIT_ERROR_LOG_BUFFER as i32,
         CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES as i32,
+        CUjit_option::CU_JIT_OPTIMIZATION_LEVEL as i32,
     ];
-    let mut values: [*mut c_void; 2] = [log.as_mut_ptr().cast(), without_provenance_mut(LOG_BYTES)];
+    let mut values: [*mut c_void; 3] = [
+        log.as_mut_ptr().cast(),
+        without_provenance_mut(LOG_BYTES),
+        without_provenance_mut(level.unwrap_or(0) as usize),
+    ];
     // SAFETY: the image is validated, so the driver finds its end, and the log is as long as stated.
     let loaded = output(null_mut(), |out| unsafe {
         call!(
@@ -27,7 +32,7 @@ pub(super) fn load(cuda: &Cuda, image: &Image) -> Result<CUmodule> {
             cuModuleLoadDataEx(
                 out,
                 image.bytes().as_ptr().cast(),
-                2,
+                2 + u32::from(level.is_some()),
                 options.as_mut_ptr(),
                 values.as_mut_ptr()
             )

@@ -1,14 +1,16 @@
 //! NVIDIA GPUs, through the driver API of CUDA 12 and 13, in each device's primary context.
 
 mod api;
+mod context;
 mod device;
 mod graph;
 mod helpers;
 mod library;
 mod resizable;
+mod trial;
 
 use std::ptr::null_mut;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use cudarc::driver::sys::{
     CUcontext, CUctx_flags, CUfunction_attribute, CUlaunchAttribute, CUlaunchAttributeID,
@@ -16,22 +18,26 @@ use cudarc::driver::sys::{
 };
 use gpu_image::{Image, KernelInfo};
 
-use api::{Api, call, call_optional};
+use api::{call, call_optional};
+use context::Cuda;
 pub(crate) use device::{count, open};
-use helpers::Helpers;
 use resizable::Resizable;
 
-use super::driver::{Nodes, Raw, StreamCallback, Vendor, output};
+use super::driver::{Calls, Nodes, Raw, StreamCallback, Vendor, output};
 use super::{Abilities, Command, Launch, RawContext, Transfer};
 use crate::{DeviceInfo, Error, Result};
 
-pub(super) struct Cuda {
-    pub api: &'static Api,
-    context: RawContext,
-    info: DeviceInfo,
-    abilities: Abilities,
-    /// Loaded for the first resizable graph.
-    helpers: OnceLock<Result<Arc<Helpers>>>,
+// cudarc has this name only under some of its version features.
+const FUNCTION_NON_PORTABLE_CLUSTERS: i32 = 14;
+
+/// Runs calls that reach the driver through another library, as [`Vendor::apart`] does its own.
+#[cfg(feature = "offload")]
+pub(super) fn apart<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let api = api::Api::get()?;
+    let mode = api.exchange_capture_mode(super::driver::CAPTURE_MODE_RELAXED);
+    let result = work();
+    api.exchange_capture_mode(mode);
+    result
 }
 
 impl Drop for Cuda {
@@ -40,7 +46,7 @@ impl Drop for Cuda {
         let helpers = self.helpers.take().and_then(Result::ok);
         if let Some(helpers) = helpers.and_then(Arc::into_inner) {
             // SAFETY: no graph is left that uses the module.
-            let _ = self.current(|cuda| unsafe { helpers.unload(cuda) });
+            let _ = self.apart(|cuda| unsafe { cuda.module_unload(helpers.module.as_ptr()) });
         }
     }
 }
@@ -79,24 +85,28 @@ impl Vendor for Cuda {
         unsafe { (self.api.cuCtxSetCurrent)(previous) };
     }
 
+    fn exchange_capture_mode(&self, mode: u32) -> u32 {
+        self.api.exchange_capture_mode(mode)
+    }
+
     fn context(&self) -> Result<RawContext> {
         Ok(self.context)
     }
 
-    unsafe fn load_module(&self, image: &Image) -> Result<Raw> {
-        library::load(self, image).map(|module| module.cast())
+    unsafe fn load_module(&self, image: &Image, level: Option<u32>) -> Result<Raw> {
+        library::load(self, image, level).map(|module| module.cast())
     }
 
-    unsafe fn allow_shared_bytes(&self, function: Raw, bytes: u32) -> Result<()> {
-        let attribute =
-            CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES as i32;
+    unsafe fn lift_limits(&self, function: Raw, bytes: u32) -> Result<()> {
         // SAFETY: the function is loaded.
-        unsafe {
-            call!(
-                self.api,
-                cuFuncSetAttribute(function.cast(), attribute, bytes as i32)
-            )
+        let set = |which, value| unsafe {
+            call!(self.api, cuFuncSetAttribute(function.cast(), which, value))
+        };
+        if self.abilities.clusters {
+            set(FUNCTION_NON_PORTABLE_CLUSTERS, 1)?;
         }
+        let shared = CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+        set(shared as i32, bytes as i32)
     }
 
     unsafe fn hidden_kernels(&self, module: Raw) -> Result<Vec<KernelInfo>> {
@@ -184,13 +194,16 @@ impl Vendor for Cuda {
     ) -> Result<Box<dyn Nodes<Self>>> {
         // SAFETY: the contract is the same.
         unsafe {
-            let helpers = self.helpers.get_or_init(|| Helpers::load(self)).clone()?;
+            let helpers = self
+                .helpers
+                .get_or_init(|| trial::load_helpers(self))
+                .clone()?;
             Ok(Box::new(Resizable::add(self, helpers, graph, commands)?))
         }
     }
 
     unsafe fn enable_peer_access(&self, peer: u32) -> Result<()> {
-        let context = device::primary_context(self.api, peer)?;
+        let context = context::primary_context(self.api, peer)?;
         // SAFETY: the peer's context is retained for good.
         unsafe { call!(self.api, cuCtxEnablePeerAccess(context.as_ptr(), 0)) }.map_err(
             |error: Error| {

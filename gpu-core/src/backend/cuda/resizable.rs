@@ -8,16 +8,14 @@
 use std::ffi::c_int;
 use std::sync::Arc;
 
-use super::Cuda;
 use super::api::{call, call_optional};
-use super::helpers::Helpers;
-use crate::backend::driver::{Nodes, Raw, Vendor, output};
+use super::context::Cuda;
+use super::graph;
+use super::helpers::{Helpers, TABLE_WORDS, Table};
+use crate::backend::driver::{Nodes, Raw, output};
 use crate::backend::{Command, Launch, RawKernel};
 use crate::{Error, Result};
 
-/// The layout is in `resizable.cu`. Every driver lets a kernel take 4 KiB of arguments.
-pub(super) type Table = [u64; TABLE_WORDS];
-const TABLE_WORDS: usize = 510;
 const ENTRY_WORDS: usize = 3;
 const FEWEST_TO_A_TABLE: usize = 5;
 
@@ -129,8 +127,15 @@ impl Resizable {
         let mut last = None;
         let mut append = |launch: &Launch<'_>| -> Result<Raw> {
             // SAFETY: the caller vouches for the launch, and `last` is a node of this graph.
-            let node = unsafe { cuda.add_node(graph, last.as_slice(), &Command::Launch(*launch)) }?;
-            Ok(*last.insert(node))
+            let node = unsafe {
+                graph::add(
+                    cuda,
+                    graph.cast(),
+                    last.as_slice(),
+                    &Command::Launch(*launch),
+                )
+            }?;
+            Ok(*last.insert(node.cast()))
         };
         let (mut runs, mut commands) = (Vec::new(), commands.iter());
         for places in places.chunk_by(|a, b| a.run == b.run) {
@@ -190,7 +195,14 @@ impl Nodes<Cuda> for Resizable {
         for run in self.runs.iter_mut().filter(|run| run.changed) {
             self.helpers.with_patch(&run.table, run.entries, |launch| {
                 // SAFETY: the patcher is the executable's own, and the table names its other nodes.
-                unsafe { cuda.update_node(executable, run.patcher, &Command::Launch(*launch)) }
+                unsafe {
+                    graph::update(
+                        cuda,
+                        executable.cast(),
+                        run.patcher.cast(),
+                        &Command::Launch(*launch),
+                    )
+                }
             })?;
             run.changed = false;
         }

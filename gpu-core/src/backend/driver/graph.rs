@@ -5,25 +5,10 @@
 
 use std::ptr::null_mut;
 
-use super::{Raw, Vendor, output};
+use super::calls::{Raw, output};
+use super::vendor::{Nodes, Vendor};
 use crate::backend::{Command, RawGraph};
 use crate::{Error, Result};
-
-/// A graph's nodes, and the way to change them. The methods have the contracts of [`Chain`]'s.
-#[allow(unused_variables)]
-pub(in crate::backend) trait Nodes<V> {
-    unsafe fn update(
-        &mut self,
-        vendor: &V,
-        executable: Raw,
-        index: usize,
-        command: &Command<'_>,
-    ) -> Result<()>;
-
-    unsafe fn before_launch(&mut self, vendor: &V, executable: Raw, stream: Raw) -> Result<()> {
-        Ok(())
-    }
-}
 
 /// A node for each command, which the runtime updates from the host.
 struct Plain(Vec<Raw>);

@@ -14,8 +14,11 @@ pub(in crate::backend) fn kind_of(status: i32) -> ErrorKind {
         209 | 221 | 222 => ErrorKind::NoCode,
         500 => ErrorKind::NotFound,
         217 | 801 => ErrorKind::Unsupported,
-        // Uncorrectable memory errors, a destroyed context, and every way in which a kernel faults.
-        214 | 220 | 226 | 700 | 702 | 709 | 710 | 714..=719 | 721 => ErrorKind::DeviceLost,
+        // Uncorrectable memory errors, a destroyed context, every way in which a kernel faults, a
+        // client that MPS has ended, and a fault in an external device.
+        214 | 220 | 226 | 700 | 702 | 709 | 710 | 714..=719 | 721 | 810 | 911 => {
+            ErrorKind::DeviceLost
+        }
         _ => ErrorKind::Backend,
     }
 }

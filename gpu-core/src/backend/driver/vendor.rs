@@ -2,9 +2,27 @@
 
 use gpu_image::{Image, KernelInfo};
 
-use super::{Calls, Nodes, Raw, StreamCallback};
+use super::calls::{Calls, Raw, StreamCallback};
 use crate::backend::{Abilities, Command, Launch, RawContext, Transfer};
 use crate::{DeviceInfo, Error, Result};
+
+pub(in crate::backend) const CAPTURE_MODE_RELAXED: u32 = 2;
+
+/// A graph's nodes, and the way to change them. The methods have the contracts of a chain's.
+#[allow(unused_variables)]
+pub(in crate::backend) trait Nodes<V> {
+    unsafe fn update(
+        &mut self,
+        vendor: &V,
+        executable: Raw,
+        index: usize,
+        command: &Command<'_>,
+    ) -> Result<()>;
+
+    unsafe fn before_launch(&mut self, vendor: &V, executable: Raw, stream: Raw) -> Result<()> {
+        Ok(())
+    }
+}
 
 /// One device of one vendor. Its `unsafe` methods are called with the device current, under the
 /// contract of [`Backend`](crate::backend::Backend).
@@ -42,6 +60,20 @@ pub(in crate::backend) trait Vendor:
         work(self)
     }
 
+    /// Sets the thread's capture mode, and returns the one that it had.
+    fn exchange_capture_mode(&self, mode: u32) -> u32;
+
+    /// Like `current`. While another library captures a stream in global mode, any thread's allocation
+    /// or wait fails and ruins that capture, unless the thread says that its work is unrelated.
+    fn apart<T>(&self, work: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
+        self.current(|vendor| {
+            let mode = vendor.exchange_capture_mode(CAPTURE_MODE_RELAXED);
+            let result = work(vendor);
+            vendor.exchange_capture_mode(mode);
+            result
+        })
+    }
+
     /// Whether to try a launch before `enter`. The runtime must then either run it on the stream's
     /// own device or refuse it, whichever device is current.
     fn may_launch_unasked(&self) -> bool {
@@ -52,10 +84,11 @@ pub(in crate::backend) trait Vendor:
         Err(Error::unsupported("raw contexts"))
     }
 
-    unsafe fn load_module(&self, image: &Image) -> Result<Raw>;
+    unsafe fn load_module(&self, image: &Image, level: Option<u32>) -> Result<Raw>;
 
-    /// Lets a kernel take this much dynamic shared memory, where that has to be asked for.
-    unsafe fn allow_shared_bytes(&self, function: Raw, bytes: u32) -> Result<()> {
+    /// Lets a kernel take this much dynamic shared memory, and the device's largest clusters, where
+    /// those have to be asked for.
+    unsafe fn lift_limits(&self, function: Raw, bytes: u32) -> Result<()> {
         Ok(())
     }
 

@@ -1,7 +1,7 @@
 //! HIP's table, with its statuses turned into errors.
 
 use gpu_dylib::MissingSymbol;
-use hip_sys::{Runtime, hipError_t, hipStreamCaptureMode};
+use hip_sys::{Runtime, hipError_t};
 
 use crate::backend::driver::kind_of;
 use crate::{Error, ErrorKind, Result};
@@ -54,31 +54,5 @@ impl Api {
         }
         let code = status.0.cast_signed();
         Error::new(kind_of(code), self.0.error_string(status)).with_status("hip", call, code.into())
-    }
-
-    /// While another library captures a stream in global mode, any thread's allocation or wait
-    /// fails and ruins that capture, unless the thread says that its work is unrelated.
-    pub fn apart(self) -> Apart {
-        let mut apart = Apart(self, hipStreamCaptureMode::hipStreamCaptureModeRelaxed);
-        apart.exchange();
-        apart
-    }
-}
-
-/// Holds the capture mode that the thread had before [`Api::apart`], and puts it back.
-pub(in crate::backend) struct Apart(Api, hipStreamCaptureMode);
-
-impl Apart {
-    fn exchange(&mut self) {
-        if let Ok(exchange) = self.0.0.hipThreadExchangeStreamCaptureMode.get() {
-            // SAFETY: the call reads and writes one mode.
-            unsafe { exchange(&raw mut self.1) };
-        }
-    }
-}
-
-impl Drop for Apart {
-    fn drop(&mut self) {
-        self.exchange();
     }
 }

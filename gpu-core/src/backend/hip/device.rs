@@ -41,7 +41,7 @@ pub(crate) fn open(index: u32) -> Result<Box<dyn Backend>> {
         shared_bytes: properties.sharedMemPerBlock as u32,
     };
     #[cfg(unix)]
-    super::exit::wait_for(api, index.cast_signed())?;
+    super::exit::wait_for(index.cast_signed())?;
     Ok(Box::new(Driver(Hip {
         api,
         info,

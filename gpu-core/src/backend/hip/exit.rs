@@ -2,59 +2,32 @@
 //!
 //! HIP retires finished work on a thread of the HSA runtime's, and crashes there if its static
 //! objects are gone by then. A program built by hipcc is saved by a wait in the exit handler that
-//! hipcc gives it. This is that wait. It is the only time that a runtime is called during the exit:
-//! after our other calls have been stopped, and before HIP's own exit handlers.
+//! hipcc gives it. This is that wait.
 
 use std::ffi::{c_int, c_void};
+use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Mutex, OnceLock};
-use std::thread::sleep;
-use std::time::{Duration, Instant};
 
 use super::api::{Api, call};
 use crate::{Result, process};
 
-/// Bounded, because a kernel may never end.
-const PATIENCE: Duration = Duration::from_secs(2);
-const PAUSE: Duration = Duration::from_micros(100);
-
-/// The process that opened the devices, as opposed to a forked child of it.
-static OWNER: OnceLock<(u32, Api)> = OnceLock::new();
 static DEVICES: Mutex<Vec<i32>> = Mutex::new(Vec::new());
 
 /// Has the exit wait for this device.
-pub(super) fn wait_for(api: Api, device: i32) -> Result<()> {
+pub(super) fn wait_for(device: i32) -> Result<()> {
     let mut devices = process::lock(&DEVICES)?;
     if !devices.contains(&device) {
         devices.push(device);
     }
-    if OWNER.set((std::process::id(), api)).is_ok() {
-        // SAFETY: the handler does not unwind.
-        unsafe { libc::atexit(exiting) };
-    }
-    Ok(())
-}
-
-extern "C" fn exiting() {
-    let Some(&(_, api)) = OWNER
-        .get()
-        .filter(|(owner, _)| *owner == std::process::id())
-    else {
-        return;
-    };
-    // HIP's waits have no time limit, and this thread's thread-locals are gone.
-    let Ok(thread) = std::thread::Builder::new().spawn(move || settle(api)) else {
-        return;
-    };
-    let start = Instant::now();
-    while !thread.is_finished() {
-        if start.elapsed() > PATIENCE {
-            return;
+    process::at_exit("hip", || {
+        // HIP's waits have no time limit, and this thread's thread-locals are gone.
+        if let Ok(thread) = std::thread::Builder::new().spawn(|| Api::open().map(settle))
+            && process::outwait(|| !thread.is_finished())
+        {
+            let _ = thread.join();
         }
-        sleep(PAUSE);
-    }
-    let _ = thread.join();
+    })
 }
 
 fn settle(api: Api) {
@@ -86,7 +59,5 @@ fn pass_through_handler_thread(api: Api) {
             .symbol::<RunOnThread>("hsa_amd_async_function");
         run.is_ok_and(|run| run(mark, std::ptr::null_mut()) == 0)
     };
-    while is_queued && !HAS_RUN.swap(false, SeqCst) {
-        sleep(PAUSE);
-    }
+    process::outwait(|| is_queued && !HAS_RUN.swap(false, SeqCst));
 }

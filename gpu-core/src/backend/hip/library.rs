@@ -22,7 +22,6 @@ pub(super) unsafe fn load(api: Api, image: &Image) -> Result<hipModule_t> {
         let message = format!("HIP {version} cannot load this code for {target}: {why}");
         return Err(Error::new(ErrorKind::NoCode, message));
     }
-    let _apart = api.apart();
     // SAFETY: HIP takes no length and trusts the image's own offsets, which have been validated.
     let module = output(null_mut(), |out| unsafe {
         call!(api, hipModuleLoadData(out, image.bytes().as_ptr().cast()))

@@ -1,6 +1,6 @@
 //! AMD GPUs, through HIP 6 and 7.
 
-pub(super) mod api;
+mod api;
 mod callback;
 mod device;
 #[cfg(unix)]
@@ -8,16 +8,17 @@ mod exit;
 mod graph;
 mod library;
 
+use std::ffi::c_char;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use gpu_image::Image;
-use hip_sys::{hipError_t, hipMemcpyKind};
+use hip_sys::{hipError_t, hipMemcpyKind, hipStreamCaptureMode};
 
 use api::{Api, call};
 pub(crate) use device::{count, open};
 
-use super::driver::{Raw, StreamCallback, Vendor, output};
+use super::driver::{Calls, Raw, StreamCallback, Vendor, output, with_shared_calls};
 use super::{Abilities, Command, Transfer};
 use crate::{DeviceInfo, Error, ErrorKind, Result};
 
@@ -27,6 +28,21 @@ pub(super) struct Hip {
     /// Whether this device was the current one when we last asked.
     was_current: AtomicBool,
 }
+
+/// The casts let the compiler check each row against the vendor's own table.
+macro_rules! implement {
+    ($(fn $name:ident($($arg:ident: $ty:ty $(=> $wrap:path)?),*) = $cuda:ident | $hip:ident;)*) => {
+        impl Calls for Hip {$(
+            #[inline]
+            unsafe fn $name(&self, $($arg: $ty),*) -> Result<()> {
+                // SAFETY: the caller keeps the function's contract.
+                unsafe { call!(self.api, $hip($($($wrap)?($arg as _)),*)) }
+            }
+        )*}
+    };
+}
+
+with_shared_calls!(implement);
 
 impl Vendor for Hip {
     const NAME: &'static str = "hip";
@@ -48,6 +64,7 @@ impl Vendor for Hip {
             // the graph is destroyed.
             graph_updates: false,
             staged_copies: true,
+            frees_wait: true,
             ..Abilities::default()
         }
     }
@@ -71,6 +88,15 @@ impl Vendor for Hip {
         unsafe { (self.api.0.hipSetDevice)(previous) };
     }
 
+    fn exchange_capture_mode(&self, mode: u32) -> u32 {
+        let mut mode = hipStreamCaptureMode(mode);
+        if let Ok(exchange) = self.api.0.hipThreadExchangeStreamCaptureMode.get() {
+            // SAFETY: the call reads and writes one mode.
+            unsafe { exchange(&raw mut mode) };
+        }
+        mode.0
+    }
+
     /// Asking takes 40 ns. With another device current, HIP 6 launches on the stream's device all
     /// the same, and HIP 7.2 refuses before it has done anything.
     #[inline]
@@ -78,7 +104,7 @@ impl Vendor for Hip {
         self.was_current.load(Relaxed)
     }
 
-    unsafe fn load_module(&self, image: &Image) -> Result<Raw> {
+    unsafe fn load_module(&self, image: &Image, _: Option<u32>) -> Result<Raw> {
         // SAFETY: the contract is the same.
         unsafe { library::load(self.api, image) }.map(|module| module.cast())
     }

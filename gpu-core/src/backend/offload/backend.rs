@@ -1,15 +1,14 @@
 //! The [`Backend`] itself.
 
-use std::ffi::c_void;
 use std::sync::Arc;
 
 use gpu_image::{GlobalInfo, Image, KernelInfo};
 
-use super::generation::{Place, Table, call};
+use super::generation::call;
 use super::library::{Kernel, Program};
 use super::queue::{Event, Queue};
-use super::runtime::{Platform, Runtime};
-
+use super::runtime::Platform;
+use super::state::{Offload, pointer};
 use super::{exit, host};
 use crate::backend::{
     Abilities, Backend, Direction, Fill, HostFn, KernelLimits, Launch, Memory, RawContext,
@@ -19,44 +18,6 @@ use crate::{DeviceInfo, Error, ErrorKind, Result, process};
 
 /// What CUDA gives a block without being asked for more.
 const DEFAULT_SHARED_BYTES: u32 = 48 << 10;
-
-pub(super) struct Offload {
-    pub runtime: &'static Runtime,
-    pub platform: Platform,
-    pub place: Place,
-    pub info: DeviceInfo,
-    /// Our own back end for the same device.
-    pub native: Option<Box<dyn Backend>>,
-}
-
-// SAFETY: liboffload's handles belong to no thread.
-unsafe impl Send for Offload {}
-// SAFETY: liboffload locks what it shares, except programs, which `Runtime::programs` guards.
-unsafe impl Sync for Offload {}
-
-impl Offload {
-    fn table(&self) -> &'static Table {
-        &self.runtime.table
-    }
-
-    pub fn native(&self, needed_for: &str) -> Result<&dyn Backend> {
-        self.native
-            .as_deref()
-            .ok_or_else(|| Error::unsupported(needed_for))
-    }
-
-    /// Runs calls to liboffload. Some of them expect the GPU's CUDA context to be current, and the
-    /// others make it so and leave it.
-    #[inline]
-    pub fn inside<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        let Some(native) = &self.native else {
-            return work();
-        };
-        let (mut work, mut outcome) = (Some(work), None);
-        native.with_current(&mut || outcome = work.take().map(|work| work()))?;
-        outcome.unwrap_or_else(|| Err(Error::unsupported("making the device current")))
-    }
-}
 
 /// # Safety
 ///
@@ -74,10 +35,6 @@ unsafe fn event<'a>(event: RawEvent) -> &'a Event<'a> {
     unsafe { &*event.as_ptr() }
 }
 
-pub(super) fn pointer(address: u64) -> *mut c_void {
-    std::ptr::with_exposed_provenance_mut(address as usize)
-}
-
 // SAFETY: a queue runs its work in order, and a wait or a query reports what the vendor's driver
 // does. No work goes to the null queue, which is ordered with nothing.
 unsafe impl Backend for Offload {
@@ -90,6 +47,7 @@ unsafe impl Backend for Offload {
         let native = native.unwrap_or_default();
         Abilities {
             staged_copies: matches!(self.platform, Platform::Nvidia(_)),
+            frees_wait: native.frees_wait,
             managed_as_pinned: native.managed_as_pinned,
             cuda_version: native.cuda_version,
             ..Abilities::default()
@@ -223,7 +181,7 @@ unsafe impl Backend for Offload {
         let (queue, kernel) = unsafe { (queue(stream), &*launch.kernel.as_ptr::<Kernel>()) };
         if self.platform == Platform::Host {
             // SAFETY: the launch fits the kernel.
-            return unsafe { host::launch(self, queue, kernel, launch) };
+            return unsafe { host::launch(self, queue, kernel.symbol, kernel.native, launch) };
         }
         let mut launch = *launch;
         let mut _alone = None;
@@ -359,9 +317,10 @@ unsafe impl Backend for Offload {
     }
 
     fn with_current(&self, work: &mut dyn FnMut()) -> Result<()> {
-        self.inside(|| {
-            work();
-            Ok(())
-        })
+        match &self.native {
+            Some(native) => native.with_current(work)?,
+            None => work(),
+        }
+        Ok(())
     }
 }

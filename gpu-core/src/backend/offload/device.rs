@@ -3,9 +3,9 @@
 use gpu_image::Target;
 use offload_sys::*;
 
-use super::backend::Offload;
 use super::generation::Place;
 use super::runtime::{Platform, Runtime};
+use super::state::Offload;
 use crate::backend::{Backend, cpu, cuda};
 use crate::{DeviceInfo, Error, ErrorKind, Result};
 
@@ -28,7 +28,7 @@ pub(crate) fn open(index: u32) -> Result<Box<dyn Backend>> {
         Platform::Amd => None,
     };
     if platform != Platform::Host && runtime.table.shuts_down_at_exit() {
-        super::exit::install();
+        super::exit::install()?;
     }
     let mut info = match &native {
         Some(native) => native.info(),

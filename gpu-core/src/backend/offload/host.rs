@@ -12,11 +12,10 @@ use std::sync::Mutex;
 use gpu_image::Image;
 use offload_sys::{OL_SYMBOL_KIND_KERNEL, ol_program_handle_t, ol_symbol_handle_t};
 
-use super::backend::{Offload, pointer};
 use super::generation::call;
-use super::library::Kernel;
 use super::queue::Queue;
-use crate::backend::{Launch, cpu};
+use super::state::{Offload, pointer};
+use crate::backend::{Launch, RawKernel, cpu};
 use crate::{Result, process};
 
 /// What is in the copy of an image that liboffload has loaded.
@@ -136,13 +135,14 @@ unsafe extern "C" fn run(arguments: *const *const c_void, _anchor: *const u8) {
 pub(super) unsafe fn launch(
     device: &Offload,
     queue: &Queue,
-    kernel: &Kernel,
+    dispatch: ol_symbol_handle_t,
+    kernel: RawKernel,
     launch: &Launch<'_>,
 ) -> Result<()> {
     let job = Job {
         queue,
         // SAFETY: on the host, this points into the live program's table.
-        kernel: unsafe { &*kernel.native.as_ptr() },
+        kernel: unsafe { &*kernel.as_ptr() },
         launch,
     };
     let words: [*const c_void; 2] = [run as *const c_void, (&raw const job).cast()];
@@ -160,7 +160,7 @@ pub(super) unsafe fn launch(
         table.launch(
             queue,
             device.place,
-            kernel.symbol,
+            dispatch,
             &once,
             &[size_of::<usize>(); 2],
         )?;

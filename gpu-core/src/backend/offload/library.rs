@@ -1,16 +1,14 @@
 //! Programs, and the kernels and globals in them.
 
-use std::ffi::CString;
-use std::ptr::null_mut;
 use std::sync::{Arc, Mutex};
 
 use gpu_image::{GlobalInfo, Image, KernelInfo};
 use offload_sys::*;
 
-use super::backend::Offload;
 use super::generation::call;
 use super::host;
 use super::runtime::Platform;
+use super::state::Offload;
 use super::status::output;
 use crate::backend::{KernelLimits, RawKernel, RawModule, cpu};
 use crate::{Error, ErrorKind, Result, process};
@@ -225,48 +223,5 @@ impl Offload {
                 self.global_info(program.handle, name, OL_SYMBOL_INFO_GLOBAL_VARIABLE_SIZE)?;
             Ok((self.address(program.handle, name)?, bytes))
         }
-    }
-
-    pub(super) unsafe fn address(&self, program: ol_program_handle_t, name: &str) -> Result<u64> {
-        // SAFETY: the program is loaded, and an address is one word.
-        Ok(
-            unsafe { self.global_info(program, name, OL_SYMBOL_INFO_GLOBAL_VARIABLE_ADDRESS) }?
-                as u64,
-        )
-    }
-
-    unsafe fn global_info(
-        &self,
-        program: ol_program_handle_t,
-        name: &str,
-        which: ol_symbol_info_t,
-    ) -> Result<usize> {
-        // SAFETY: the program is loaded, and the call writes at most the one word that it is offered.
-        output(0, |out| unsafe {
-            let symbol = self.symbol(program, name, OL_SYMBOL_KIND_GLOBAL_VARIABLE)?;
-            call!(
-                &self.runtime.table,
-                olGetSymbolInfo(symbol, which, size_of::<usize>(), out.cast())
-            )
-        })
-    }
-
-    pub(super) unsafe fn symbol(
-        &self,
-        program: ol_program_handle_t,
-        name: &str,
-        kind: ol_symbol_kind_t,
-    ) -> Result<ol_symbol_handle_t> {
-        let name = CString::new(name).map_err(|_| Error::invalid("a symbol's name holds a NUL"))?;
-        let _alone = process::lock(&self.runtime.programs)?;
-        self.inside(|| {
-            // SAFETY: the program is loaded, and the call writes its output.
-            output(null_mut(), |out| unsafe {
-                call!(
-                    &self.runtime.table,
-                    olGetSymbol(program, name.as_ptr(), kind, out)
-                )
-            })
-        })
     }
 }

@@ -14,6 +14,7 @@ cfg_select! {
         mod library;
         mod queue;
         mod runtime;
+        mod state;
         mod status;
 
         pub(crate) use device::{count, open};

@@ -1,0 +1,152 @@
+//! Other libraries' work, and the host's, in stream order.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::args::KernelArgs;
+use super::device::Device;
+use super::stream::Stream;
+use crate::backend::{RawContext, RawStream};
+use crate::launch::ArgList;
+use crate::queue::{Foreign, Operation};
+use crate::{Error, Result};
+
+/// What a closure needs to hand work to another library.
+#[derive(Debug, Clone, Copy)]
+pub struct RawScope<'a> {
+    stream: RawStream,
+    pointers: &'a [u64],
+}
+
+impl RawScope<'_> {
+    /// The stream to queue the work on.
+    pub fn stream(&self) -> RawStream {
+        self.stream
+    }
+
+    /// The address of each buffer that was passed, in order.
+    pub fn pointers(&self) -> &[u64] {
+        self.pointers
+    }
+}
+
+impl Device {
+    /// The back end's context: on CUDA, the device's primary context, which other libraries share.
+    pub fn raw_context(&self) -> Result<RawContext> {
+        self.0.call(|backend| backend.context())
+    }
+
+    /// Calls `work` with this device current on the thread, for instance to create a cuBLAS handle,
+    /// and then puts back what was current. It fails instead if the device is lost or the process
+    /// is exiting, when no vendor library should be called. What `work` queues on an adopted stream,
+    /// or on one whose raw handle was taken, is in order with our work there, inside a batch too.
+    pub fn with_current<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.0.queues.with_current(work)
+    }
+}
+
+impl Stream {
+    /// Lets another library, such as cuBLAS or NCCL, queue work on this stream and these buffers.
+    ///
+    /// `buffers` is a tuple of `&buffer` and `&mut buffer`, as for a launch. `work` is called at
+    /// once, with the device current. What it queues on [`RawScope::stream`] is ordered with every
+    /// other use of those buffers, and they may be dropped when this returns. It cannot be part of a
+    /// capture; [`enqueue_raw`](Self::enqueue_raw) can.
+    ///
+    /// ```
+    /// # let stream = gpu_core::Device::open("cpu")?.stream()?;
+    /// let (input, mut output) = (stream.upload(&[1.0f32; 4])?, stream.zeros::<f32>(4)?);
+    /// // SAFETY: nothing is queued here. A library would get the stream and the two pointers.
+    /// let count = unsafe { stream.with_raw((&input, &mut output), |raw| Ok(raw.pointers().len()))? };
+    /// assert_eq!(count, 2);
+    /// # Ok::<(), gpu_core::Error>(())
+    /// ```
+    ///
+    /// # Safety
+    ///
+    /// The queued work must keep the contract of a [`launch`](Self::launch), and must all be on that
+    /// stream, or be waited for by it.
+    pub unsafe fn with_raw<M, T>(
+        &self,
+        mut buffers: impl KernelArgs<M>,
+        work: impl FnOnce(RawScope<'_>) -> Result<T>,
+    ) -> Result<T> {
+        self.queue()
+            .outside_capture("`with_raw` (unlike `enqueue_raw`)")?;
+        let (mut work, mut value) = (Some(work), None);
+        buffers.with_list(|buffers| {
+            let pointers = &self.pointers(buffers)?;
+            let mut once = |stream| {
+                value = work
+                    .take()
+                    .map(|work| work(RawScope { stream, pointers }))
+                    .transpose()?;
+                Ok(())
+            };
+            self.queue()
+                .submit(Operation::Lend(&mut once), buffers.uses())
+        })?;
+        value.ok_or_else(|| Error::unsupported("other libraries' work"))
+    }
+
+    /// Like [`with_raw`](Self::with_raw), but a capture keeps `work`, and calls it on each replay.
+    ///
+    /// # Safety
+    ///
+    /// As for `with_raw`, on every call of `work`.
+    pub unsafe fn enqueue_raw<M>(
+        &self,
+        mut buffers: impl KernelArgs<M>,
+        work: impl Fn(RawScope<'_>) -> Result<()> + Send + Sync + 'static,
+    ) -> Result<()> {
+        buffers.with_list(|buffers| self.enqueue(buffers, work, false))
+    }
+
+    /// Queues `work` to run on another host thread when the stream reaches it. Later work waits for
+    /// it. On the CPU device, the pointers are ordinary ones, so this is how Rust code works on
+    /// buffers in place. An error or a panic in it is reported by the next wait on the stream.
+    ///
+    /// # Safety
+    ///
+    /// `work` must treat the pointers as a [`launch`](Self::launch)'s kernel would. It must not call
+    /// this crate or the vendor's runtime, or wait for anything that does.
+    pub unsafe fn enqueue_host<M>(
+        &self,
+        mut buffers: impl KernelArgs<M>,
+        work: impl Fn(RawScope<'_>) -> Result<()> + Send + Sync + 'static,
+    ) -> Result<()> {
+        buffers.with_list(|buffers| self.enqueue(buffers, work, true))
+    }
+
+    fn enqueue(
+        &self,
+        buffers: ArgList<'_>,
+        work: impl Fn(RawScope<'_>) -> Result<()> + Send + Sync + 'static,
+        on_host: bool,
+    ) -> Result<()> {
+        let foreign = Foreign {
+            function: Arc::new(move |stream, pointers| work(RawScope { stream, pointers })),
+            pointers: self.pointers(buffers)?,
+            on_host,
+        };
+        self.queue()
+            .submit(Operation::Foreign(&foreign), buffers.uses())
+            .map(drop)
+    }
+
+    fn pointers(&self, buffers: ArgList<'_>) -> Result<SmallVec<[u64; 6]>> {
+        buffers.must_be_on(self.shared())?;
+        let mut pointers = SmallVec::new();
+        for (index, arg) in buffers.passed().iter().enumerate() {
+            if arg.device().is_none() {
+                return Err(Error::invalid(format!(
+                    "item {index} is a `{}`, but only buffers belong in this list; let the closure capture values",
+                    arg.ty.1()
+                )));
+            }
+            pointers.push(u64::from_ne_bytes(arg.word));
+        }
+        Ok(pointers)
+    }
+}

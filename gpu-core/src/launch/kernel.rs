@@ -1,0 +1,65 @@
+//! A kernel, with all that its launches are checked against.
+
+use std::sync::Arc;
+
+use gpu_image::{KernelInfo, Param};
+
+use super::list::Slot;
+use super::words::Outline;
+use crate::memory::Module;
+use crate::queue::Code;
+use crate::{Error, ErrorKind, KernelLimits, Result};
+
+pub(crate) struct Loaded {
+    pub module: Arc<Module>,
+    pub code: Arc<Code>,
+    pub limits: KernelLimits,
+    pub(super) slots: Box<[Slot]>,
+    pub(super) packed_bytes: usize,
+    pub(super) outline: Outline,
+    /// With up to this many blocks, of up to this many threads, a one-dimensional shape is sure to
+    /// pass, so most launches need no other check.
+    pub(super) roomy: [u32; 2],
+}
+
+impl Loaded {
+    pub fn new(module: &Arc<Module>, info: &KernelInfo) -> Result<Self> {
+        let (device, own) = (&module.device, &module.device.info.limits);
+        // SAFETY: the module is loaded, and this kernel is one of its own.
+        let find = || device.call(|backend| unsafe { backend.kernel(module.raw, info) });
+        let blame = |error: Error| error.context(format_args!("kernel `{}`", info.name()));
+        let (raw, mut limits) = device.with_room(find).map_err(blame)?;
+        let most = (limits.threads_per_block.min(own.threads_per_block))
+            .min(info.max_threads().unwrap_or(u32::MAX));
+        limits.threads_per_block = most;
+        limits.preferred_block = limits.preferred_block.min(most).max(1);
+        let (params, end) = (info.params(), |param: &Param| param.offset() + param.size());
+        if params
+            .windows(2)
+            .any(|pair| end(&pair[0]) > pair[1].offset())
+        {
+            return Err(blame(Error::new(
+                ErrorKind::InvalidImage,
+                "its parameters overlap",
+            )));
+        }
+        let block = most.min(own.block[0]);
+        let blocks = (own.threads_per_axis / u64::from(block.max(1))).min(own.grid[0].into());
+        let slots: Box<[Slot]> = params.iter().map(Slot::new).collect();
+        Ok(Self {
+            module: module.clone(),
+            code: Arc::new(Code {
+                raw,
+                id: module.name_kernel(info.name())?,
+                info: info.clone(),
+                params: params.into(),
+                origin: module.origin.clone(),
+            }),
+            limits,
+            packed_bytes: params.last().map_or(0, end),
+            outline: Outline::new(&slots),
+            slots,
+            roomy: [info.required_block().map_or(blocks as u32, |_| 0), block],
+        })
+    }
+}

@@ -1,0 +1,204 @@
+//! One loaded image, and the choice of it.
+
+use std::mem::{ManuallyDrop, take};
+use std::sync::{Arc, Mutex};
+
+use gpu_compile::Compiler;
+use gpu_image::{Image, KernelInfo, Source, Unit};
+
+use super::shared::Shared;
+use crate::backend::RawModule;
+use crate::order::{Access, Garbage, Resource, Stamps, Tracker, Use};
+use crate::queue::Origin;
+use crate::trace::span;
+use crate::{Error, ErrorKind, Result, process};
+
+pub(crate) struct Module {
+    pub device: Arc<Shared>,
+    pub raw: RawModule,
+    pub image: Image,
+    pub origin: Arc<Origin>,
+    /// The kernels of an opaque image, as the driver tells them.
+    hidden: Vec<KernelInfo>,
+    /// Launches read it, and accesses to globals write it.
+    tracker: Tracker,
+    /// Its kernels' numbers, and work that may have reached a global through its raw address.
+    leftovers: Mutex<(Vec<u64>, Stamps)>,
+}
+
+impl Module {
+    /// Loads the best image that the driver takes, or else compiles the unit's source.
+    pub fn from_unit(device: &Arc<Shared>, unit: &Unit, level: Option<u32>) -> Result<Arc<Self>> {
+        let target = &device.info.target;
+        let mut refusal = None;
+        for image in unit.images_for(target) {
+            let is_its_ptx =
+                |ptx: &&Image| ptx.ptx_version().is_some() && ptx.target() == image.target();
+            let readable = unit.images().iter().find(is_its_ptx).unwrap_or(image);
+            match Self::load(device, image, readable, level) {
+                Err(error) if error.kind() == ErrorKind::NoCode => {
+                    refusal = refusal.or(Some(error))
+                }
+                loaded => return loaded,
+            }
+        }
+        let mut held: Vec<_> = unit
+            .images()
+            .iter()
+            .map(|image| image.target().to_string())
+            .collect();
+        held.dedup();
+        let held = match held.split_last() {
+            None => "no images".to_owned(),
+            Some((only, [])) => only.clone(),
+            Some((last, others)) => format!("{} and {last}", others.join(", ")),
+        };
+        let lack = format!("no code for {target}: this bundle holds {held}");
+        match (unit.source(), refusal) {
+            (Some(source), refusal) => Self::compile(device, source).map_err(|error| {
+                let refusal = refusal.map_or(String::new(), |refusal| format!(" ({refusal})"));
+                error.context(format_args!(
+                    "{lack}{refusal}, and compiling its source failed"
+                ))
+            }),
+            (None, Some(refusal)) => {
+                Err(refusal.context(format_args!("{lack}, and no source to compile")))
+            }
+            (None, None) => Err(Error::new(
+                ErrorKind::NoCode,
+                format!("{lack}, and no source to compile"),
+            )),
+        }
+    }
+
+    pub fn compile(device: &Arc<Shared>, source: &Source) -> Result<Arc<Self>> {
+        span!("compile", source = source.file_name());
+        let mut compiler = Compiler::new(device.info.target);
+        if let Some(version) = device.queues.runtime.abilities.cuda_version {
+            compiler = compiler.driver_version(version);
+        }
+        let image = process::starting(|| Ok(compiler.compile(source)?))?;
+        Self::load(device, &image, &image, None)
+    }
+
+    /// `readable` is the same code, in the form that tells the most about it.
+    fn load(
+        device: &Arc<Shared>,
+        image: &Image,
+        readable: &Image,
+        level: Option<u32>,
+    ) -> Result<Arc<Self>> {
+        span!("load", bytes = image.bytes().len());
+        // Loading waits for running kernels anyway.
+        device.queues.reap(true);
+        let load = || {
+            // SAFETY: the image suits the device, and the module keeps it until after the unload.
+            device.call(|backend| unsafe {
+                match level {
+                    Some(level) => backend.load_module_at_level(image, level),
+                    None => backend.load_module(image),
+                }
+            })
+        };
+        let raw = device.with_room(|| process::starting(load))?;
+        let mut module = Self {
+            device: device.clone(),
+            raw,
+            image: image.clone(),
+            origin: Origin::new(readable.clone()),
+            hidden: Vec::new(),
+            tracker: Tracker::new(0, []),
+            leftovers: Mutex::default(),
+        };
+        if module.image.is_opaque() {
+            // SAFETY: the module has just been loaded.
+            let hidden = device.call(|backend| unsafe { backend.hidden_kernels(raw) });
+            module.hidden = hidden.map_err(|error| {
+                error.context("the image is compressed, so the driver has to supply its signatures")
+            })?;
+        }
+        Ok(Arc::new(module))
+    }
+
+    pub fn kernels(&self) -> &[KernelInfo] {
+        if self.image.is_opaque() {
+            &self.hidden
+        } else {
+            self.image.kernels()
+        }
+    }
+
+    pub fn find_kernel(&self, name: &str) -> Result<usize> {
+        if !self.image.is_opaque() {
+            return Ok(self.image.find_kernel(name)?);
+        }
+        let named: Vec<_> = (0..self.hidden.len())
+            .filter(|index| {
+                [self.hidden[*index].symbol(), self.hidden[*index].name()].contains(&name)
+            })
+            .collect();
+        let symbols = |kernels: &mut dyn Iterator<Item = &KernelInfo>| {
+            kernels
+                .take(8)
+                .map(|kernel| format!("`{}`", kernel.symbol()))
+                .collect::<Vec<_>>()
+                .join(", ")
+        };
+        match named[..] {
+            [index] => Ok(index),
+            [] => Err(Error::new(
+                ErrorKind::NotFound,
+                format!(
+                    "no kernel named `{name}`; the image has {}",
+                    symbols(&mut self.hidden.iter())
+                ),
+            )),
+            _ => Err(Error::invalid(format!(
+                "`{name}` is overloaded; use one of {}",
+                symbols(&mut named.iter().map(|index| &self.hidden[*index]))
+            ))),
+        }
+    }
+
+    #[inline]
+    pub fn launched(self: &Arc<Self>) -> Use<'_> {
+        Use::new(self, &self.tracker, Access::Read)
+    }
+
+    /// Registers one of its kernels with the runtime, until the unload.
+    pub fn name_kernel(&self, name: &str) -> Result<u64> {
+        let id = self.device.queues.runtime.name_kernel(name)?;
+        process::lock(&self.leftovers)?.0.push(id);
+        Ok(id)
+    }
+
+    pub(super) fn keep_until(&self, users: &Stamps) -> Result<()> {
+        let kept = &mut process::lock(&self.leftovers)?.1;
+        users.iter().for_each(|stamp| kept.add(stamp));
+        Ok(())
+    }
+
+    fn retire(&self) -> Result<()> {
+        self.keep_until(&self.tracker.before(Access::Write)?)?;
+        let (kernels, users) = take(&mut *process::lock(&self.leftovers)?);
+        let (queues, image) = (&self.device.queues, ManuallyDrop::new(self.image.clone()));
+        queues.forget_graphs(Some(&self.origin))?;
+        queues.retire(Garbage::Module(self.raw, image, kernels), users);
+        Ok(())
+    }
+}
+
+impl Resource for Module {
+    fn tracker(&self) -> &Tracker {
+        &self.tracker
+    }
+}
+
+impl Drop for Module {
+    fn drop(&mut self) {
+        if self.retire().is_err() {
+            // The module stays loaded, and the runtime may point into the image.
+            std::mem::forget(self.image.clone());
+        }
+    }
+}

@@ -1,0 +1,377 @@
+//! One stream's queue, and its one entry.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, MutexGuard};
+
+use smallvec::SmallVec;
+
+use super::capture;
+use super::node::Node;
+use super::operation::Operation;
+use super::plan::{Foreign, Part, Plan};
+use super::roster::{Queues, is_in_other_library};
+use super::slot::{Landmark, Slot, State};
+use crate::backend::{Direction, HostFn, RawStream};
+use crate::order::{Claim, Stamp, Timeline, Use};
+use crate::trace::span;
+use crate::{Error, Result, process};
+
+/// The right to queue one operation: its stream follows its conflicts, and its uses are marked.
+type Turn<'a> = MutexGuard<'a, State>;
+
+pub(crate) struct Queue {
+    slot: Arc<Slot>,
+    queues: Arc<Queues>,
+    index: usize,
+}
+
+impl Queues {
+    /// Keeps other threads from conflicting uses, for work that takes several turns or the host's.
+    pub fn claim(&self, uses: &[Use<'_>]) -> Result<Option<Claim<'_>>> {
+        process::check()?;
+        capture::refuse_overtaking(uses)?;
+        let is_needed = uses.iter().any(Use::is_aliased);
+        is_needed.then(|| self.claims.claim(uses)).transpose()
+    }
+}
+
+impl Queue {
+    pub fn new(queues: &Arc<Queues>) -> Result<Self> {
+        // SAFETY: no stream is adopted.
+        unsafe { Self::over(queues, None) }
+    }
+
+    /// An `adopted` stream must outlive the queue.
+    pub unsafe fn over(queues: &Arc<Queues>, adopted: Option<RawStream>) -> Result<Self> {
+        // SAFETY: the queue's drop gives the stream back.
+        let index = unsafe { queues.lease(adopted) }?;
+        Ok(Self {
+            slot: queues.slot(index).clone(),
+            queues: queues.clone(),
+            index,
+        })
+    }
+
+    /// Runs, holds or records an operation that has been checked. `uses` must name all that it
+    /// touches. Returns a stamp that it has finished by, which is of no use if it was recorded.
+    #[inline(always)]
+    pub fn submit<'u>(
+        &self,
+        operation: Operation<'_>,
+        uses: impl Iterator<Item = Use<'u>> + Clone,
+    ) -> Result<Stamp> {
+        if let Operation::Node(node) = &operation
+            && let Some(mut turn) = self.try_turn(uses.clone())
+        {
+            return self.hold_or_run(&mut turn, node);
+        }
+        self.gather(operation, uses)
+    }
+
+    /// Takes a turn if that needs no more than this queue's lock, as it usually does.
+    #[inline(always)]
+    fn try_turn<'u>(&self, uses: impl Iterator<Item = Use<'u>>) -> Option<Turn<'_>> {
+        let mut state = self.slot.lock().ok()?;
+        if state.landmark.is_some() || capture::any_is_open() {
+            return None;
+        }
+        state.line.issue();
+        let clear = uses.fold(
+            true,
+            #[inline(always)]
+            |clear, used| {
+                clear && !(used.is_aliased() | used.on_host) && state.line.try_mark(&used)
+            },
+        );
+        clear.then_some(state)
+    }
+
+    #[inline(never)]
+    fn gather<'u>(
+        &self,
+        operation: Operation<'_>,
+        uses: impl Iterator<Item = Use<'u>>,
+    ) -> Result<Stamp> {
+        let mut all = SmallVec::<[Use<'_>; 65]>::new();
+        all.extend(uses);
+        self.submit_any(operation, &all)
+    }
+
+    fn submit_any(&self, operation: Operation<'_>, uses: &[Use<'_>]) -> Result<Stamp> {
+        let runtime = &self.slot.runtime;
+        runtime.check().and(process::check())?;
+        if capture::record(&self.slot, &operation, uses) {
+            let timeline = self.index;
+            return Ok(Stamp {
+                timeline,
+                ticket: 0,
+            });
+        }
+        if !matches!(operation, Operation::Await(_)) {
+            capture::refuse_overtaking(uses)?;
+        }
+        let mut claim = None;
+        let mut turn = self.catch_up(uses, &mut claim)?;
+        if let Operation::Replay(plan) = operation {
+            plan.refuse_host_borrows()?;
+        }
+        self.pass_landmark(&mut turn, &operation, uses)?;
+        let stamp = mark(&mut turn, uses);
+        if !matches!(operation, Operation::Node(_)) {
+            self.slot.flush(&mut turn);
+        }
+        match operation {
+            Operation::Node(node) => self.hold_or_run(&mut turn, &node).map(drop),
+            Operation::Foreign(foreign) => {
+                self.replay(turn, &[Part::Foreign(foreign.clone())], uses)
+            }
+            Operation::Replay(plan) => self.replay(turn, &plan.parts, uses),
+            Operation::Lend(work) => {
+                let _again = MarkAgain(self, uses);
+                self.lend(turn, work)
+            }
+            Operation::Stage(transfer) => Node::Copy(transfer).run(runtime, turn.raw),
+            Operation::Signal(event, timed) => {
+                (turn.handle()?.record(timed)).map(|marker| *event = Some(marker))
+            }
+            // SAFETY: the queue keeps its stream alive.
+            Operation::Await(event) => unsafe { event.precede(turn.raw) },
+            Operation::Notify(function) => self.notify(&turn, function),
+            Operation::Mark => Ok(()),
+        }?;
+        Ok(stamp)
+    }
+
+    /// The one place where work is held back.
+    #[inline(never)]
+    fn hold_or_run(&self, turn: &mut State, node: &Node<'_>) -> Result<Stamp> {
+        let slot = &*self.slot;
+        if turn.batch.takes(node) && !(slot.exposed.load(Relaxed) && is_in_other_library()) {
+            slot.runtime.check()?;
+            if turn.batch.hold(node) {
+                slot.flush(turn);
+            }
+        } else {
+            slot.flush(turn);
+            node.run(&slot.runtime, turn.raw)?;
+        }
+        Ok(turn.line.latest())
+    }
+
+    /// Claims the uses if they need it, and makes the stream follow all that conflicts with them.
+    fn catch_up<'a>(&'a self, uses: &[Use<'_>], claim: &mut Option<Claim<'a>>) -> Result<Turn<'a>> {
+        loop {
+            // A module gains an alias at any time, so this is asked under the lock, and anew.
+            let state = self.slot.lock()?;
+            if claim.is_none() && uses.iter().any(Use::is_aliased) {
+                drop(state);
+                *claim = Some(self.queues.claims.claim(uses)?);
+                continue;
+            }
+            let conflicts = state.line.conflicts(uses)?;
+            if conflicts.iter().next().is_none() {
+                return Ok(state);
+            }
+            drop(state);
+            conflicts.iter().try_for_each(|stamp| self.follow(stamp))?;
+        }
+    }
+
+    /// Makes this stream's later work wait for another stream's operation.
+    fn follow(&self, mut stamp: Stamp) -> Result<()> {
+        let other = self.queues.slot(stamp.timeline);
+        let fence = other.fence(stamp.ticket)?;
+        let mut state = self.slot.lock()?;
+        if let Some(fence) = fence {
+            // SAFETY: the queue keeps its stream alive.
+            unsafe { fence.marker.precede(state.raw) }?;
+            stamp.ticket = fence.ticket;
+        } else if let Err(error) = other.timeline.peek() {
+            // The work that this stream builds on may be what failed.
+            self.slot.timeline.fail(error);
+        }
+        state.line.follow(stamp);
+        Ok(())
+    }
+
+    /// Fences the last operation off from this one if that is likely to pay, and notes the same of this.
+    fn pass_landmark(
+        &self,
+        state: &mut State,
+        next: &Operation<'_>,
+        uses: &[Use<'_>],
+    ) -> Result<()> {
+        let is_launch = matches!(next, Operation::Node(Node::Launch { .. }));
+        let on_host = uses.iter().any(|used| used.on_host);
+        let pays = match state.landmark {
+            Some(Landmark::Upload) => is_launch && self.queues.are_several(),
+            Some(Landmark::HostMemory { is_launch: was }) => !(was && is_launch && on_host),
+            None => false,
+        };
+        let last = state.line.latest().ticket;
+        if pays && !state.batch.is_pending() && !self.slot.timeline.has_finished(last) {
+            self.slot.add_fence(state)?;
+        }
+        state.landmark = match next {
+            _ if on_host => Some(Landmark::HostMemory { is_launch }),
+            Operation::Stage(copy) if copy.direction == Direction::HostToDevice => {
+                Some(Landmark::Upload)
+            }
+            _ => None,
+        };
+        Ok(())
+    }
+
+    /// The claim on `uses` makes one turn of all the parts, though the lock is let go for closures.
+    fn replay<'a>(&'a self, turn: Turn<'a>, parts: &[Part], uses: &[Use<'_>]) -> Result<()> {
+        let mut again = None;
+        let mut held = Some(turn);
+        for part in parts {
+            let turn = held.take().map_or_else(|| self.resume(), Ok)?;
+            match part {
+                Part::Nodes(nodes) => nodes.run(turn.raw, turn.line.latest())?,
+                Part::Foreign(foreign @ Foreign { on_host: true, .. }) => {
+                    self.notify(&turn, foreign.host_function(turn.raw, self.timeline()))?
+                }
+                Part::Foreign(foreign) => {
+                    again.get_or_insert_with(|| MarkAgain(self, uses));
+                    self.lend(turn, &mut |raw| (foreign.function)(raw, &foreign.pointers))?;
+                    continue;
+                }
+            }
+            held = Some(turn);
+        }
+        Ok(())
+    }
+
+    fn resume(&self) -> Result<Turn<'_>> {
+        let mut state = self.slot.lock()?;
+        self.slot.flush(&mut state);
+        state.line.issue();
+        Ok(state)
+    }
+
+    /// Calls `work` with no lock held, since it may use this crate too.
+    fn lend(&self, turn: Turn<'_>, work: &mut dyn FnMut(RawStream) -> Result<()>) -> Result<()> {
+        span!("foreign");
+        let stream = turn.raw;
+        drop(turn);
+        self.queues.with_current(|| work(stream))
+    }
+
+    fn notify(&self, turn: &State, function: HostFn) -> Result<()> {
+        // SAFETY: the queue keeps its stream alive, and a `HostFn` keeps its own promises.
+        (self.slot.runtime).call(|backend| unsafe { backend.enqueue_host(turn.raw, function) })
+    }
+
+    /// Holds back the launches that `work` submits, where graphs would pay.
+    pub fn batch<T, E: From<Error>>(&self, work: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
+        /// Ends the outermost batch, on an error or a panic too.
+        struct Close<'a>(&'a Slot);
+        impl Drop for Close<'_> {
+            fn drop(&mut self) {
+                if let Ok(mut state) = self.0.lock() {
+                    self.0.flush(&mut state);
+                    state.batch.close();
+                }
+            }
+        }
+        let abilities = self.slot.runtime.abilities;
+        if !(abilities.graphs && abilities.graph_updates && self.slot.lock()?.batch.open()) {
+            return work();
+        }
+        let close = Close(&self.slot);
+        let value = work()?;
+        drop(close);
+        self.queues.tidy();
+        Ok(self.timeline().report().map(|()| value)?)
+    }
+
+    /// Records the operations that `work` submits on this thread.
+    pub fn capture<E: From<Error>>(&self, work: impl FnOnce() -> Result<(), E>) -> Result<Plan, E> {
+        process::check()?;
+        capture::capture(&self.queues, &self.slot, work)
+    }
+
+    pub fn is_recording(&self) -> bool {
+        capture::is_open(&self.slot)
+    }
+
+    /// Refuses something that has no meaning in a graph.
+    pub fn outside_capture(&self, what: &str) -> Result<()> {
+        if self.is_recording() {
+            return Err(Error::invalid(format!(
+                "{what} cannot be part of a capture, where nothing runs; do it after replaying the graph"
+            )));
+        }
+        Ok(())
+    }
+
+    /// Comes before an allocation, so that it finds the temporaries that a capture is done with.
+    #[inline]
+    pub fn recycle(&self) {
+        if capture::any_is_open() {
+            capture::recycle(&self.slot);
+        }
+    }
+
+    /// Waits for all the work on the stream, and reports the first failure in it.
+    pub fn synchronize(&self) -> Result<()> {
+        self.outside_capture("a wait")?;
+        self.slot.drain(self.slot.lock()?)?;
+        self.queues.tidy();
+        self.timeline().report()
+    }
+
+    /// Submits an operation that touches borrowed memory, and waits for it even if the exit begins.
+    pub fn submit_and_settle(&self, operation: Operation<'_>, used: Use<'_>) -> Result<()> {
+        let (stream, call) = (self.slot.lock()?.raw, process::Call::begin()?);
+        let stamp = self.submit(operation, [used].into_iter())?;
+        // SAFETY: the queue keeps its stream alive.
+        let settled = unsafe { self.slot.runtime.settle(&call, stream) }.map(|()| true);
+        self.timeline().conclude(stamp.ticket, settled).map(drop)
+    }
+
+    /// The stream, for another library. Nothing is held back when this returns.
+    pub fn expose(&self) -> Result<RawStream> {
+        self.slot.exposed.store(true, Relaxed);
+        self.resume().map(|turn| turn.raw)
+    }
+
+    /// The number of its timeline.
+    #[inline]
+    pub fn index(&self) -> usize {
+        self.index
+    }
+
+    pub fn timeline(&self) -> &Arc<Timeline> {
+        &self.slot.timeline
+    }
+}
+
+impl Drop for Queue {
+    fn drop(&mut self) {
+        let _ = self.queues.give_back(self.index);
+    }
+}
+
+/// Gives an operation its ticket, once its stream follows all its conflicts.
+fn mark(state: &mut State, uses: &[Use<'_>]) -> Stamp {
+    let stamp = state.line.issue();
+    for used in uses {
+        used.tracker.try_mark(stamp, used.access, |_| true);
+    }
+    stamp
+}
+
+/// Another thread may wait for an operation's ticket before its closure has queued anything, so the
+/// uses get a second one afterwards, on an error or a panic too.
+struct MarkAgain<'a>(&'a Queue, &'a [Use<'a>]);
+
+impl Drop for MarkAgain<'_> {
+    fn drop(&mut self) {
+        if let Ok(mut turn) = self.0.catch_up(self.1, &mut None) {
+            mark(&mut turn, self.1);
+        }
+    }
+}
