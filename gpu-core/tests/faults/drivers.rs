@@ -134,30 +134,25 @@ fn the_pool_makes_room_for_whatever_runs_out_of_memory() {
         return;
     }
     let device = gpu_testkit::device();
-    for call in [
-        "cuStreamCreate",
-        "cuModuleGetFunction",
-        "cuLaunchKernel",
-        "cuEventCreate",
-    ] {
-        let held = device.stream().unwrap();
-        drop(held.alloc::<u8>(64 << 20).unwrap());
-        // A launch is tried in two ways before anything is given back.
-        Standin::open().fail(&format!(
-            "{call}#1=2,{}",
-            if call == "cuLaunchKernel" {
-                "cuLaunchKernel#2=2"
-            } else {
-                ""
-            }
-        ));
-        works(&device);
-        held.record().unwrap();
+    let (stream, library) = (device.stream().unwrap(), device.compile(SOURCE).unwrap());
+    let survives = |rules: &str, work: &dyn Fn() -> gpu_core::Result<()>| {
+        drop(stream.alloc::<u8>(64 << 20).unwrap());
+        Standin::open().fail(rules);
+        work().unwrap();
         assert!(
             device.pool_stats().unwrap().reserved_bytes < 64 << 20,
-            "{call}"
+            "{rules}"
         );
-    }
+    };
+    survives("cuStreamCreate#1=2", &|| device.stream().map(drop));
+    survives("cuEventCreate#1=2", &|| stream.record().map(drop));
+    survives("cuModuleGetFunction#1=2", &|| {
+        library.kernel("churn").map(drop)
+    });
+    // A launch is tried in two ways before anything is given back.
+    survives("cuLaunchKernel#1=2,cuLaunchKernel#2=2", &|| {
+        round_trip(&library.kernel("churn")?, 1)
+    });
 }
 
 #[test]
