@@ -40,6 +40,9 @@ for program in "${programs[@]}"; do
     echo "== ${program#"$here"/} on $GPU_DEVICE"
     : >"$GPU_TEST_SKIPS"
     GPU_TEST_BINARY=$program "${runner[@]}" "$program" "$@" || failed+=("${program##*/}")
+    if [ "${program##*/}" = gpu-core-conformance ] && [ $# = 0 ]; then
+        GPU_TEST_BINARY=$program "${runner[@]}" "$program" --ignored --test-threads=1 || failed+=("${program##*/}, alone")
+    fi
     sort -u "$GPU_TEST_SKIPS" | sed 's/^/skipped: /'
 done
 if [ ${#failed[@]} -gt 0 ]; then echo "FAILED: ${failed[*]}"; exit 1; fi

@@ -131,6 +131,7 @@ fn graphs_that_are_built_replayed_and_let_go_with_no_wait_do_not_pile_up() {
 }
 
 #[test]
+#[ignore = "it needs a GPU to itself, so the lanes with one run it alone"]
 fn libraries_that_a_batch_has_cached_are_unloaded_when_they_go() {
     if !is_hardware() {
         skip!("only a real driver counts a library's memory");
@@ -155,6 +156,7 @@ fn libraries_that_a_batch_has_cached_are_unloaded_when_they_go() {
 }
 
 #[test]
+#[ignore = "it needs a GPU to itself, so the lanes with one run it alone"]
 fn streams_can_be_made_after_the_pool_has_taken_all_the_memory() {
     if !is_hardware() {
         skip!("only a real driver's streams take device memory");

@@ -143,6 +143,13 @@ pub const DEVICE_SUITES: [Suite; 4] = [
     Suite::Package("gpu-kernels"),
 ];
 
+/// The tests that count or take all of a GPU's memory.
+const ALONE: Suite = Suite::Some(
+    "gpu-core",
+    "conformance",
+    &["--ignored", "--test-threads=1"],
+);
+
 /// The test binaries in which every test needs HIP.
 pub const HIP_ONLY: [(&str, &str); 2] = [("gpu-core", "hip"), ("hip-sys", "runtime")];
 
@@ -217,7 +224,10 @@ fn cpu_valgrind(_: &Build) -> Result<Plan> {
 
 fn cuda(_: &Build) -> Result<Plan> {
     require_gpu("NVIDIA", &["/dev/nvidiactl", "/dev/dxg"])?;
-    Ok([Run::on("cuda").suites(DEVICE_SUITES).suites([CUDA_UNITS])].into())
+    Ok([Run::on("cuda")
+        .suites(DEVICE_SUITES)
+        .suites([CUDA_UNITS, ALONE])]
+    .into())
 }
 
 /// The vendors' real compilers, which need no GPU.
