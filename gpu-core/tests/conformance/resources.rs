@@ -15,8 +15,8 @@ const GATE: &str = "__global__ void gate(volatile unsigned* state) {
     for (long long end = clock64() + 15000000000; *state == 0;) if (clock64() > end) *state = 2;
 }";
 
-/// Calls `work` while a kernel runs on the stream, and fails if `work` waits for that kernel.
-fn during_a_kernel(f: &Fixture) -> Option<impl FnOnce(&Stream, &mut dyn FnMut())> {
+/// Calls `work` while a kernel runs on the stream, and lends it a check that the kernel runs still.
+fn during_a_kernel(f: &Fixture) -> Option<impl FnOnce(&Stream, &mut dyn FnMut(&dyn Fn(&str)))> {
     if gpu_testkit::lane() == "offload24-host" {
         gpu_testkit::report_skip("this device finishes a launch before it returns");
         return None;
@@ -26,16 +26,14 @@ fn during_a_kernel(f: &Fixture) -> Option<impl FnOnce(&Stream, &mut dyn FnMut())
         gate.kernel("gate").unwrap(),
         f.device.pinned::<u32>(1).unwrap(),
     );
-    Some(move |stream: &Stream, work: &mut dyn FnMut()| {
-        // SAFETY: the kernel polls one element, which the host changes atomically.
-        let before = unsafe {
-            stream
-                .launch(&gate, LaunchConfig::new(1, 1), (&mut state,))
-                .unwrap();
-            work();
-            AtomicU32::from_ptr(state.host_ptr()).swap(1, SeqCst)
+    Some(move |stream: &Stream, work: &mut dyn FnMut(&dyn Fn(&str))| {
+        // SAFETY: the kernel polls one element, which the host touches atomically.
+        let flag = unsafe {
+            (stream.launch(&gate, LaunchConfig::new(1, 1), (&mut state,))).unwrap();
+            AtomicU32::from_ptr(state.host_ptr())
         };
-        assert_eq!(before, 0, "something waited for the kernel");
+        work(&|what| assert_eq!(flag.load(SeqCst), 0, "{what} waited for the kernel"));
+        flag.store(1, SeqCst);
     })
 }
 
@@ -64,14 +62,18 @@ fn letting_go_reading_and_replaying_do_not_wait_for_an_unrelated_kernel() {
         .unwrap();
     std::thread::scope(|scope| {
         let mut upload = Some(|| f.stream.write(&mut input, &data).unwrap());
-        during(&f.stream, &mut || {
+        during(&f.stream, &mut |did_not_wait| {
             drop(unused.take());
+            did_not_wait("a drop");
             assert_eq!(*host.read().unwrap(), ramp(9, 1));
+            did_not_wait("a read");
             scope.spawn(upload.take().unwrap());
             // Time for the upload to start waiting for the kernel.
             std::thread::sleep(std::time::Duration::from_millis(50));
             graph.launch(&other.stream).unwrap();
+            did_not_wait("queueing a replay");
             assert_eq!(other.get(&out), ramp(9, 2));
+            did_not_wait("a replay");
         });
     });
 }

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::ffi::c_void;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::time::Duration;
 
 use standin_executor::lock;
 
@@ -12,6 +13,9 @@ use crate::device::Gpu;
 
 /// Queued work. It is told whether the GPU is still healthy, and its own failure is a fault.
 type Work = Box<dyn FnOnce(Status) -> Status + Send>;
+
+/// An idle stream keeps its thread this long. liboffload keeps every stream that it has made.
+const LINGER: Duration = Duration::from_millis(500);
 
 static STREAMS: Handles<Stream> = Handles::new("stream");
 
@@ -82,14 +86,13 @@ impl Stream {
     fn serve(&self) {
         loop {
             let is_idle = |queue: &mut Queue| queue.waiting.is_empty() && !queue.destroyed;
-            let queue = self.progress.wait_while(lock(&self.queue), is_idle);
-            if queue
-                .unwrap_or_else(PoisonError::into_inner)
-                .waiting
-                .is_empty()
-            {
+            let waited = (self.progress).wait_timeout_while(lock(&self.queue), LINGER, is_idle);
+            let (mut queue, _) = waited.unwrap_or_else(PoisonError::into_inner);
+            if queue.waiting.is_empty() {
+                queue.has_worker = false;
                 return;
             }
+            drop(queue);
             standin_executor::delay();
             let mut next = lock(&self.queue).waiting.pop_front();
             while let Some(work) = next {
