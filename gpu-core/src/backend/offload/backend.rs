@@ -283,7 +283,13 @@ unsafe impl Backend for Offload {
 
     unsafe fn query_event(&self, raw: RawEvent) -> Result<bool> {
         // SAFETY: the event is live.
-        self.inside(|| unsafe { event(raw).is_complete(self.table()) })
+        self.inside(|| unsafe {
+            match self.platform {
+                // This plugin calls an event complete while its work is still running.
+                Platform::Amd => event(raw).is_known_past(self.table()),
+                _ => event(raw).is_complete(self.table()),
+            }
+        })
     }
 
     unsafe fn elapsed(&self, start: RawEvent, end: RawEvent) -> Result<f64> {

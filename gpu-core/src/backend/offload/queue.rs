@@ -2,6 +2,8 @@
 
 use std::collections::VecDeque;
 use std::ffi::c_void;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -152,6 +154,7 @@ impl Queue {
             handle,
             queue: self,
             health: self.health(),
+            is_past: AtomicBool::new(false),
         })
     }
 
@@ -223,6 +226,8 @@ pub(super) struct Event<'a> {
     queue: &'a Queue,
     /// The host device finishes work as it is queued, so its outcome is known when this is recorded.
     health: Result<()>,
+    /// It has been seen to be complete.
+    is_past: AtomicBool,
 }
 
 impl Event<'_> {
@@ -233,10 +238,24 @@ impl Event<'_> {
         // SAFETY: the contract is the same.
         unsafe { call!(table, olSyncEvent(self.handle)) }
             .inspect_err(|error| self.queue.give_up(error))?;
+        self.is_past.store(true, SeqCst);
         // The queue need not report the same fault again.
         self.health
             .clone()
             .inspect_err(|_| *lock(&self.queue.fault) = None)
+    }
+
+    /// Whether it has been waited for, or its queue has been seen idle since it was recorded.
+    ///
+    /// # Safety
+    ///
+    /// The event must be live.
+    pub unsafe fn is_known_past(&self, table: &Table) -> Result<bool> {
+        // SAFETY: the queue outlives the event.
+        if !self.is_past.load(SeqCst) && unsafe { self.queue.is_idle(table) }? {
+            self.is_past.store(true, SeqCst);
+        }
+        Ok(self.is_past.load(SeqCst))
     }
 
     /// # Safety
