@@ -67,6 +67,9 @@ fn letting_go_reading_and_replaying_do_not_wait_for_an_unrelated_kernel() {
             did_not_wait("a drop");
             assert_eq!(*host.read().unwrap(), ramp(9, 1));
             did_not_wait("a read");
+            if gpu_testkit::lane() == "hip7" {
+                skip!("while a thread waits for one stream, this HIP holds up work on another");
+            }
             scope.spawn(upload.take().unwrap());
             // Time for the upload to start waiting for the kernel.
             std::thread::sleep(std::time::Duration::from_millis(50));
