@@ -98,10 +98,9 @@ impl Device {
                 std::any::type_name::<T>()
             )));
         }
-        // SAFETY: the caller vouches for the range.
         let register = || {
-            self.0
-                .call(|backend| unsafe { backend.register_host(host.cast(), bytes) })
+            // SAFETY: the caller vouches for the range.
+            (self.0).call(|backend| unsafe { backend.register_host(host.cast(), bytes) })
         };
         let owner = Owner::Registered(host.expose_provenance());
         let allocation = Allocation::new(&self.0, self.0.with_room(register)?, bytes, owner);

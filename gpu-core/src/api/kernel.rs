@@ -41,7 +41,7 @@ impl Stream {
     /// - stay within the buffers that it is given, and use their elements as types that fit them;
     /// - write only to those passed as `&mut`, and to its library's globals;
     /// - reach other memory only if that stays allocated and is ordered with this launch, which
-    ///   [`Args::uses`] sees to;
+    ///   [`Args::uses`](crate::Args::uses) sees to;
     /// - have no data race that its correctness or its indexing depends on.
     ///
     /// In a [capture](Self::capture), this must hold for every replay of the graph, whatever the

@@ -15,8 +15,10 @@ const GATE: &str = "__global__ void gate(volatile unsigned* state) {
     for (long long end = clock64() + 15000000000; *state == 0;) if (clock64() > end) *state = 2;
 }";
 
+type Work<'a> = dyn FnMut(&dyn Fn(&str)) + 'a;
+
 /// Calls `work` while a kernel runs on the stream, and lends it a check that the kernel runs still.
-fn during_a_kernel(f: &Fixture) -> Option<impl FnOnce(&Stream, &mut dyn FnMut(&dyn Fn(&str)))> {
+fn during_a_kernel(f: &Fixture) -> Option<impl FnOnce(&Stream, &mut Work<'_>)> {
     if gpu_testkit::lane() == "offload24-host" {
         gpu_testkit::report_skip("this device finishes a launch before it returns");
         return None;
@@ -26,7 +28,7 @@ fn during_a_kernel(f: &Fixture) -> Option<impl FnOnce(&Stream, &mut dyn FnMut(&d
         gate.kernel("gate").unwrap(),
         f.device.pinned::<u32>(1).unwrap(),
     );
-    Some(move |stream: &Stream, work: &mut dyn FnMut(&dyn Fn(&str))| {
+    Some(move |stream: &Stream, work: &mut Work<'_>| {
         // SAFETY: the kernel polls one element, which the host touches atomically.
         let flag = unsafe {
             (stream.launch(&gate, LaunchConfig::new(1, 1), (&mut state,))).unwrap();
