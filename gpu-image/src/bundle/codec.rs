@@ -1,5 +1,6 @@
 //! The bytes of a bundle, as `docs/bundle-format.md` specifies them.
 
+use crate::container::decompress::{Codec, Compressed};
 use crate::error::{ensure, error};
 use crate::limits::{self, MAX_IMAGE_BYTES, MAX_IMAGES, MAX_SOURCE_BYTES, MAX_SYMBOLS};
 use crate::reader::Reader;
@@ -8,7 +9,8 @@ use crate::{Format, Image, ParamKind, Result, Source, Unit};
 /// The part of the magic number that survives a transfer as text.
 pub(crate) const SIGNATURE: &[u8] = b"\x89GPUB";
 const MAGIC: &[u8; 8] = b"\x89GPUB\r\n\x1a";
-const VERSION: u32 = 1;
+const PLAIN: u32 = 1;
+const COMPRESSED: u32 = 2;
 const HEADER_BYTES: usize = 24;
 
 pub(super) fn encode(units: &[Unit]) -> Vec<u8> {
@@ -20,12 +22,28 @@ pub(super) fn encode(units: &[Unit]) -> Vec<u8> {
         }
         out.list(unit.images().iter(), Writer::image);
     });
-    let (header, body) = out.0.split_at_mut(HEADER_BYTES);
+    seal(out.0, PLAIN)
+}
+
+pub(super) fn encode_compressed<E>(
+    units: &[Unit],
+    zstd: impl FnOnce(&[u8]) -> Result<Vec<u8>, E>,
+) -> Result<Vec<u8>, E> {
+    let body = &encode(units)[HEADER_BYTES..];
+    let mut out = Writer(vec![0; HEADER_BYTES]);
+    out.length(body.len());
+    out.0.extend(zstd(body)?);
+    Ok(seal(out.0, COMPRESSED))
+}
+
+/// Fills in the header at the start of `file`.
+fn seal(mut file: Vec<u8>, version: u32) -> Vec<u8> {
+    let (header, body) = file.split_at_mut(HEADER_BYTES);
     header[..8].copy_from_slice(MAGIC);
-    header[8..12].copy_from_slice(&VERSION.to_le_bytes());
+    header[8..12].copy_from_slice(&version.to_le_bytes());
     header[12..16].copy_from_slice(&crc32fast::hash(body).to_le_bytes());
     header[16..].copy_from_slice(&(body.len() as u64).to_le_bytes());
-    out.0
+    file
 }
 
 struct Writer(Vec<u8>);
@@ -87,10 +105,10 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Vec<Unit>> {
         "its first bytes are damaged, as happens when line endings are converted; mark it as a binary file"
     );
     let version = header.u32()?;
-    if version != VERSION {
+    if version != PLAIN && version != COMPRESSED {
         return Err(error!(
             Unsupported,
-            "it has format version {version}, and this release reads version {VERSION}"
+            "it has format version {version}, and this release reads versions {PLAIN} and {COMPRESSED}"
         ));
     }
     let (checksum, length) = (header.u32()?, header.u64()?);
@@ -105,13 +123,24 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Vec<Unit>> {
         "the checksum does not match, so the file is corrupt"
     );
 
+    let expanded = (version == COMPRESSED).then(|| expand(body)).transpose()?;
     let mut body = Decoder {
-        reader: Reader::new(body),
+        reader: Reader::new(expanded.as_deref().unwrap_or(body)),
         images: 0,
     };
     let units = body.list(MAX_IMAGES, "units", Decoder::unit)?;
     ensure!(body.reader.rest().is_empty(), "bytes follow the last unit");
     Ok(units)
+}
+
+fn expand(body: &[u8]) -> Result<Vec<u8>> {
+    let mut body = Reader::new(body);
+    let compressed = Compressed {
+        codec: Codec::Zstd,
+        size: body.u64()?,
+        bytes: body.rest(),
+    };
+    compressed.expand()
 }
 
 struct Decoder<'a> {

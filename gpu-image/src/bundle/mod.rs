@@ -69,6 +69,24 @@ impl Bundle {
         codec::encode(&self.units)
     }
 
+    /// Like [`to_bytes`](Self::to_bytes), in format version 2, which is compressed: tenfold, for many
+    /// targets. `zstd` must turn its bytes into one Zstandard frame, since this crate only expands.
+    ///
+    /// ```
+    /// # let bundle = gpu_image::Bundle::new(Vec::new());
+    /// use ruzstd::encoding::{CompressionLevel, compress_to_vec};
+    ///
+    /// let zstd = |bytes: &[u8]| std::io::Result::Ok(compress_to_vec(bytes, CompressionLevel::Fastest));
+    /// assert_eq!(gpu_image::Bundle::parse(&bundle.to_compressed_bytes(zstd)?)?, bundle);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn to_compressed_bytes<E>(
+        &self,
+        zstd: impl FnOnce(&[u8]) -> Result<Vec<u8>, E>,
+    ) -> Result<Vec<u8>, E> {
+        codec::encode_compressed(&self.units, zstd)
+    }
+
     /// The translation units.
     pub fn units(&self) -> &[Unit] {
         &self.units

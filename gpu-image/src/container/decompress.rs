@@ -7,7 +7,7 @@ use crate::error::{ensure, error};
 use crate::limits::{self, MAX_DECOMPRESSED_BYTES};
 
 #[derive(Clone, Copy)]
-pub(super) enum Codec {
+pub(crate) enum Codec {
     Lz4,
     Zlib,
     Zstd,
@@ -15,7 +15,7 @@ pub(super) enum Codec {
 
 /// Compressed bytes, and the size that their container promises.
 #[derive(Clone, Copy)]
-pub(super) struct Compressed<'a> {
+pub(crate) struct Compressed<'a> {
     pub codec: Codec,
     pub bytes: &'a [u8],
     pub size: u64,

@@ -1,7 +1,7 @@
 //! The vendors' containers. Each is split into plain images, so that one rule picks the image for
 //! a device on every back end, and no driver parses a container that we could have checked.
 
-mod decompress;
+pub(crate) mod decompress;
 pub(crate) mod fatbin;
 pub(crate) mod offload_bundle;
 

@@ -1,5 +1,6 @@
 use gpu_image::{Bundle, ErrorKind, ParamKind, Source, Unit};
 use proptest::prelude::*;
+use ruzstd::encoding::{CompressionLevel, compress_to_vec};
 
 use crate::{
     assert_consistent, assert_error, fixture, image, kernel, module, patched, reseal, seeded,
@@ -105,13 +106,43 @@ fn the_bytes_depend_on_neither_order_of_calls_nor_local_folders() {
     );
 }
 
+fn compressed(bundle: &Bundle) -> Vec<u8> {
+    let zstd = |bytes: &[u8]| Ok::<_, ()>(compress_to_vec(bytes, CompressionLevel::Fastest));
+    bundle.to_compressed_bytes(zstd).unwrap()
+}
+
+/// The file is `version-1.bundle` through zstd's level 19, and must never be regenerated.
+#[test]
+fn the_committed_version_2_bundle_holds_what_version_1_does() {
+    let (plain, packed) = (fixture("version-1.bundle"), fixture("version-2.bundle"));
+    let bundle = Bundle::parse(&packed).unwrap();
+    assert!(bundle.to_bytes() == plain);
+    assert!(Bundle::parse(&compressed(&bundle)).unwrap() == bundle);
+}
+
+#[test]
+fn a_compressed_bundle_must_expand_to_its_stated_size_within_the_limit() {
+    let stating = |size: u64| {
+        let bytes = patched(compressed(&small()), 24, &size.to_le_bytes());
+        Bundle::parse(&reseal(bytes))
+    };
+    let size = small().to_bytes().len() as u64 - 24;
+    assert_eq!(stating(size).unwrap(), small());
+    for wrong in [0, size - 1, size + 1, 1 << 30] {
+        assert_error(stating(wrong), ErrorKind::InvalidImage, "does not expand");
+    }
+    let error = stating(u64::MAX).unwrap_err().to_string();
+    assert!(error.contains("decompressed bytes"), "{error}");
+}
+
 #[test]
 fn any_flipped_bit_is_noticed() {
-    let bytes = small().to_bytes();
-    for bit in 0..bytes.len() * 8 {
-        let mut flipped = bytes.clone();
-        flipped[bit / 8] ^= 1 << (bit % 8);
-        assert!(Bundle::parse(&flipped).is_err(), "bit {bit}");
+    for bytes in [small().to_bytes(), compressed(&small())] {
+        for bit in 0..bytes.len() * 8 {
+            let mut flipped = bytes.clone();
+            flipped[bit / 8] ^= 1 << (bit % 8);
+            assert!(Bundle::parse(&flipped).is_err(), "bit {bit}");
+        }
     }
 }
 
@@ -132,9 +163,9 @@ fn the_error_says_what_happened_to_the_file() {
         "line endings",
     );
     assert_error(
-        Bundle::parse(&patched(bytes, 8, &[2])),
+        Bundle::parse(&patched(bytes, 8, &[3])),
         ErrorKind::Unsupported,
-        "version 2, and this release reads version 1",
+        "version 3, and this release reads versions 1 and 2",
     );
 }
 
