@@ -26,6 +26,56 @@ struct Conv {
     float beta;
 };
 
+// Reads panels of filters, in quads along the depth. With the more general `MatrixReader`, the
+// whole kernel is a tenth slower on an H200.
+template <class T>
+struct FilterReader {
+    // Two threads side by side take eight depths of a filter.
+    static constexpr int QUADS = T::SHARE / 4, PAIRS = T::THREADS / 2;
+
+    const float* next;
+    u64 leading;
+    bool whole;
+    int lines_left;
+    Quad held[QUADS];
+
+    // Where a thread's quad `i` lies from its first.
+    __device__ __forceinline__ static int line(int i) { return i * PAIRS % T::SIDE; }
+    __device__ __forceinline__ static int depth(int i) { return i * PAIRS / T::SIDE * 8; }
+
+    __device__ __forceinline__ FilterReader(const float* filters, const Tiling& tiling, const Job& job)
+        : leading(tiling.depth) {
+        next = filters + (job.row + threadIdx.x / 2) * leading + job.first_depth + threadIdx.x % 2 * 4;
+        whole = tiling.rows - job.row >= T::SIDE && lines_aligned<4>(filters, leading);
+        lines_left = (int)(tiling.rows - job.row) - (int)(threadIdx.x / 2);
+    }
+
+    __device__ __forceinline__ void fetch(int depth_left) {
+        if (whole && depth_left >= T::STEP) {
+#pragma unroll
+            for (int i = 0; i < QUADS; ++i) held[i] = load_aligned(next + line(i) * leading + depth(i));
+        } else {
+#pragma unroll
+            for (int i = 0; i < QUADS; ++i) {
+                const int depths = depth_left - (int)(threadIdx.x % 2 * 4) - depth(i);
+                const int count = line(i) < lines_left ? depths : 0;
+                const float* from = next + line(i) * leading + depth(i);
+#pragma unroll
+                for (int j = 0; j < 4; ++j) held[i].at[j] = j < count ? from[j] : 0.0f;
+            }
+        }
+        next += T::STEP;
+    }
+
+    __device__ __forceinline__ void stash(typename T::Panel& panel) const {
+        float* mine = &panel.at[threadIdx.x % 2 * 4][threadIdx.x / 2];
+#pragma unroll
+        for (int i = 0; i < QUADS; ++i)
+#pragma unroll
+            for (int j = 0; j < 4; ++j) mine[(depth(i) + j) * T::PITCH + line(i)] = held[i].at[j];
+    }
+};
+
 // Reads panels of input patches. A thread keeps to one output pixel.
 template <class T>
 struct PatchReader {
@@ -78,7 +128,7 @@ struct PatchReader {
 
 // Stores a thread's sums, WIDTH neighbouring pixels at a time.
 template <int WIDTH, class T>
-__device__ __forceinline__ void store(float* out, const Sums<T>& sums, const Job<T>& job,
+__device__ __forceinline__ void store(float* out, const Sums<T>& sums, const Job& job,
                                       const Conv& conv) {
     const u32 pixels = conv.pixels.value;
 #pragma unroll
@@ -93,9 +143,9 @@ __device__ __forceinline__ void store(float* out, const Sums<T>& sums, const Job
             if (row >= conv.tiling.rows) continue;
             float* to = first + (u64)row * pixels;
             if constexpr (WIDTH == 4) {
-                update_aligned(to, sums.quad(i, j), 1.0f, conv.beta);
+                update_aligned<F32>(to, sums.quad(i, j, 1.0f), conv.beta);
             } else {
-                update(to, sums.at[i][j], 1.0f, conv.beta);
+                update<F32>(to, sums.at[i][j], conv.beta);
             }
         }
     }
@@ -105,9 +155,9 @@ template <class T>
 __device__ __forceinline__ void conv2d(float* out, const float* input, const float* filter,
                                        const Conv& conv) {
     const Tiling& tiling = conv.tiling;
-    const Job<T> job(tiling);
+    const Job job(tiling, T::SIDE, T::SIDE);
     if (job.item >= tiling.batch) return;
-    MatrixReader<T> left(filter, tiling.depth, true, tiling.rows, job.row, job.first_depth);
+    FilterReader<T> left(filter, tiling, job);
     PatchReader<T> right(input, conv, job.column, job.first_depth);
     Sums<T> sums;
     sums.multiply(left, right, job.depth);
@@ -127,6 +177,6 @@ __device__ __forceinline__ void conv2d(float* out, const float* input, const flo
         conv2d<T>(out, input, filter, conv);                                                     \
     }
 
-CONV2D(conv2d_128, Large, 2)
-CONV2D(conv2d_64, Medium, 6)
-CONV2D(conv2d_32, Small, 8)
+CONV2D(tile_128, Large, 2)
+CONV2D(tile_64, Medium, 6)
+CONV2D(tile_32, Small, 8)

@@ -1,7 +1,7 @@
 //! The checks that all calls share.
 
 use bytemuck::Pod;
-use gpu_core::{Error, ErrorKind, Result, Stream, View};
+use gpu_core::{Device, Error, ErrorKind, Result, Stream, View};
 
 use crate::Kernels;
 
@@ -31,6 +31,16 @@ pub(crate) fn amount(elements: Option<usize>) -> String {
 }
 
 impl Kernels {
+    /// Refuses what belongs to another device.
+    pub(crate) fn owns(&self, call: &str, what: &str, owner: &Device) -> Result<()> {
+        match self.device() {
+            device if device == owner => Ok(()),
+            device => Err(invalid(format!(
+                "{call}: {what} belongs to {owner}, but the kernels to {device}"
+            ))),
+        }
+    }
+
     /// Refuses a stream or a buffer of another device, and an output that overlaps an input.
     /// Borrowing rules out most overlaps, but not two handles to one global or to foreign memory.
     pub(crate) fn check<T: Pod>(
@@ -40,17 +50,9 @@ impl Kernels {
         out: View<'_, T>,
         inputs: &[View<'_, T>],
     ) -> Result<()> {
-        let buffers = inputs
-            .iter()
-            .chain([&out])
-            .map(|view| ("a buffer", view.device()));
-        for (what, owner) in [("the stream", stream.device())].into_iter().chain(buffers) {
-            if owner != self.device() {
-                let device = self.device();
-                return Err(invalid(format!(
-                    "{call}: {what} belongs to {owner}, but the kernels to {device}"
-                )));
-            }
+        self.owns(call, "the stream", stream.device())?;
+        for view in inputs.iter().chain([&out]) {
+            self.owns(call, "a buffer", view.device())?;
         }
         let end = |view: &View<'_, T>| view.address() + (view.len() * size_of::<T>()) as u64;
         let overlaps =

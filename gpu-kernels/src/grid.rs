@@ -21,9 +21,14 @@ pub(crate) fn linear(count: u32) -> LaunchConfig {
 
 /// A grid that covers `pieces` of work, and how many of them each thread takes.
 pub(crate) fn cover(info: &DeviceInfo, pieces: u64) -> (LaunchConfig, u32) {
+    cover_by(info, pieces, 1)
+}
+
+/// Like [`cover`], where a GPU's thread is best given `rounds` pieces.
+pub(crate) fn cover_by(info: &DeviceInfo, pieces: u64, rounds: u64) -> (LaunchConfig, u32) {
     let (threads, rounds) = match info.target {
         Target::Cpu(_) => (1, CPU_ROUNDS),
-        _ => (GPU_THREADS, 1),
+        _ => (GPU_THREADS, rounds),
     };
     let (blocks, rounds) = split(
         pieces.div_ceil(threads.into()),

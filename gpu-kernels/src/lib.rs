@@ -16,28 +16,33 @@
 //! ```
 
 mod check;
+mod code;
 mod conv2d;
 mod cores;
 mod elementwise;
+mod float;
+mod gemm;
 mod grid;
 mod layout;
 mod path;
 mod product;
-mod sgemm;
+mod random;
 mod strided;
 mod tiling;
 mod vendor;
 
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use gpu_core::{Device, Kernel, Result};
+use gpu_core::{Device, Result};
 
 pub use conv2d::Conv2d;
 pub use elementwise::Addend;
+pub use float::Float;
+pub use gemm::Gemm;
 pub use half::{bf16, f16};
 pub use path::Path;
-pub use sgemm::Gemm;
+pub use random::Random;
 
 /// The kernels, loaded on one device. Cloning is cheap.
 ///
@@ -50,10 +55,7 @@ pub struct Kernels(Arc<Loaded>);
 struct Loaded {
     device: Device,
     elementwise: elementwise::Code,
-    strided: OnceLock<Kernel>,
-    sgemm: OnceLock<product::Code>,
-    conv2d: OnceLock<product::Code>,
-    winograd: OnceLock<conv2d::winograd::Code>,
+    bundles: code::Bundles,
 }
 
 impl Kernels {
@@ -62,10 +64,7 @@ impl Kernels {
         Ok(Self(Arc::new(Loaded {
             device: device.clone(),
             elementwise: elementwise::Code::load(device)?,
-            strided: OnceLock::new(),
-            sgemm: OnceLock::new(),
-            conv2d: OnceLock::new(),
-            winograd: OnceLock::new(),
+            bundles: code::Bundles::new(),
         })))
     }
 
@@ -78,13 +77,5 @@ impl Kernels {
 impl fmt::Debug for Kernels {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Kernels({})", self.device())
-    }
-}
-
-/// What `cell` holds, loading it first if need be. A failure is not remembered.
-fn loaded<T>(cell: &OnceLock<T>, load: impl FnOnce() -> Result<T>) -> Result<&T> {
-    match cell.get() {
-        Some(code) => Ok(code),
-        None => load().map(|code| cell.get_or_init(|| code)),
     }
 }

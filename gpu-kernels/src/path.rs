@@ -1,8 +1,8 @@
-//! The implementations that `sgemm` and `conv2d` choose among.
+//! The implementations that `gemm` and `conv2d` choose among.
 
 use std::fmt;
 
-/// An implementation of [`sgemm`](crate::Kernels::sgemm) or [`conv2d`](crate::Kernels::conv2d).
+/// An implementation of [`gemm`](crate::Kernels::gemm) or [`conv2d`](crate::Kernels::conv2d).
 ///
 /// Both calls return the one that they used, and [`Gemm::path`](crate::Gemm::path) and
 /// [`Conv2d::path`](crate::Conv2d::path) force one. A call with nothing to multiply never reaches
@@ -11,11 +11,11 @@ use std::fmt;
 #[non_exhaustive]
 pub enum Path {
     /// cuBLAS or cuDNN on a CUDA device, rocBLAS or MIOpen on a HIP device. The default there, if
-    /// the library loads and takes the shape.
+    /// the library loads and takes the shape, except for products on which ours are faster.
     Vendor,
     /// This crate's kernels, which run on every device.
     Portable,
-    /// `matrixmultiply` on all cores. The default on the CPU device, and only available there.
+    /// Rust code on all cores. The default on the CPU device, and only available there.
     Host,
 }
 

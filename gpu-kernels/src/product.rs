@@ -1,18 +1,27 @@
-//! What `sgemm` and `conv2d` share: their operands, the choice of path, and the tiled kernels.
+//! What `gemm` and `conv2d` share: their operands, and the choice of path.
 
 use bytemuck::Pod;
-use gpu_core::{Device, Error, ErrorKind, Kernel, RawScope, Result, Stream, View, ViewMut};
+use gpu_core::{Device, Error, ErrorKind, RawScope, Result, Stream, View, ViewMut};
 
-use crate::tiling::{Choice, Slices};
-use crate::{Path, grid};
+use crate::Path;
 
 /// The buffers of one call.
-pub(crate) struct Buffers<'a> {
-    pub out: ViewMut<'a, f32>,
-    pub inputs: [View<'a, f32>; 2],
+pub(crate) struct Buffers<'a, T: Pod = f32> {
+    pub out: ViewMut<'a, T>,
+    pub inputs: [View<'a, T>; 2],
 }
 
-impl Buffers<'_> {
+impl<'a> Buffers<'a, u8> {
+    /// Buffers of any type, as bytes.
+    pub fn bytes<T: Pod>(out: &'a mut ViewMut<'_, T>, [a, b]: [View<'a, T>; 2]) -> Result<Self> {
+        Ok(Self {
+            out: out.cast_mut()?,
+            inputs: [a.cast()?, b.cast()?],
+        })
+    }
+}
+
+impl<T: Pod> Buffers<'_, T> {
     /// The lengths of the inputs and the output.
     pub fn lengths(&self) -> [usize; 3] {
         [self.inputs[0].len(), self.inputs[1].len(), self.out.len()]
@@ -49,12 +58,12 @@ impl Operands {
         Self(std::array::from_fn(|i| raw.pointers()[i]))
     }
 
-    pub fn out(self) -> *mut f32 {
-        self.0[0] as *mut f32
+    pub fn out<T>(self) -> *mut T {
+        self.0[0] as *mut T
     }
 
-    pub fn input(self, which: usize) -> *const f32 {
-        self.0[1 + which] as *const f32
+    pub fn input<T>(self, which: usize) -> *const T {
+        self.0[1 + which] as *const T
     }
 }
 
@@ -64,6 +73,7 @@ pub(crate) fn dispatch(
     device: &Device,
     forced: Option<Path>,
     has_terms: bool,
+    ours_wins: bool,
     mut run: impl FnMut(Path) -> Result<()>,
 ) -> Result<Path> {
     let backend = device.info().backend;
@@ -83,7 +93,7 @@ pub(crate) fn dispatch(
         // The libraries disagree about empty operands.
         Some(Path::Vendor) | None if !has_terms => own,
         Some(path) => path,
-        None if has_vendor => match run(Path::Vendor) {
+        None if has_vendor && !ours_wins => match run(Path::Vendor) {
             // With these, nothing has been queued.
             Err(error)
                 if matches!(
@@ -98,64 +108,4 @@ pub(crate) fn dispatch(
         None => own,
     };
     run(path).map(|()| path)
-}
-
-/// The portable kernels of one product.
-pub(crate) struct Code {
-    /// From the largest tile to the smallest.
-    tiles: [Kernel; 3],
-    sum_slices: Kernel,
-}
-
-impl Code {
-    pub fn load(device: &Device, bundle: &[u8], name: &str) -> Result<Self> {
-        let library = device.load(bundle)?;
-        let tile = |side: u32| library.kernel(&format!("{name}_{side}"));
-        Ok(Self {
-            tiles: [tile(128)?, tile(64)?, tile(32)?],
-            sum_slices: library.kernel("sum_slices")?,
-        })
-    }
-
-    /// Launches the chosen tile's kernel.
-    ///
-    /// # Safety
-    ///
-    /// `arguments` must be the struct that these kernels take, hold `choice`'s tiling, and describe
-    /// arrays that lie within `out` and `inputs`.
-    pub unsafe fn multiply(
-        &self,
-        stream: &Stream,
-        choice: &Choice,
-        out: ViewMut<'_, f32>,
-        [left, right]: [View<'_, f32>; 2],
-        arguments: impl Pod,
-    ) -> Result<()> {
-        let config = choice.config(stream.device().info());
-        // SAFETY: the contract is the same, and the block is the one that the tile is built for.
-        unsafe {
-            stream.launch(
-                &self.tiles[choice.tile],
-                config,
-                (out, left, right, arguments),
-            )
-        }
-    }
-
-    /// Sums partial results into `out`.
-    ///
-    /// # Safety
-    ///
-    /// `slices` must describe `partial`, and a result with no overlaps that lies within `out`.
-    pub unsafe fn sum(
-        &self,
-        stream: &Stream,
-        out: ViewMut<'_, f32>,
-        partial: View<'_, f32>,
-        slices: Slices,
-    ) -> Result<()> {
-        let config = grid::linear(slices.length);
-        // SAFETY: the contract is the same.
-        unsafe { stream.launch(&self.sum_slices, config, (out, partial, slices)) }
-    }
 }

@@ -5,7 +5,7 @@ use gpu_core::{AsView, AsViewMut, Result, Stream};
 
 use crate::check::{amount, invalid};
 use crate::layout::{self, Axis};
-use crate::{Kernels, grid, loaded};
+use crate::{Kernels, grid};
 
 const MAX_RANK: usize = 8;
 const MAX_WORD_BYTES: u64 = 16;
@@ -131,11 +131,8 @@ impl Kernels {
         axes.sort_unstable_by_key(|axis| axis.out_stride);
         let walk = Walk::new(bytes(1), &axes, [out.as_view().address(), input.address()]);
 
-        let kernel = loaded(&self.0.strided, || {
-            self.device()
-                .load(include_bytes!("../bundles/strided.bundle"))?
-                .kernel("copy_strided")
-        })?;
+        let code = self.0.bundles.strided.on(self.device())?;
+        let kernel = code.kernel(["copy_strided", ""])?;
         let (config, rounds) = grid::cover(self.device().info(), walk.words);
         // SAFETY: the walk stays within the checked extents, writes each place once, and moves words
         // to whose size every address is aligned.

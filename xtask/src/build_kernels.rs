@@ -4,12 +4,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use gpu_compile::{Build, Bundle};
+use gpu_compile::Build;
 
 /// One version, so that every machine makes the same bytes.
 const CLANG: &str = "clang-22";
 
-const TARGETS: &[&str] = &[
+const GPUS: &[&str] = &[
     "sm_70",
     "gfx90a",
     "gfx942",
@@ -23,10 +23,28 @@ const TARGETS: &[&str] = &[
     "gfx10-3-generic",
     "gfx11-generic",
     "gfx12-generic",
-    "x86_64",
-    "x86_64-v3",
-    "aarch64",
 ];
+const CPUS: &[&str] = &["x86_64", "x86_64-v3", "aarch64"];
+
+const FLOATS: &[&str] = &["f16", "bf16", "f32", "f64"];
+const HALVES: &[&str] = &["f16", "bf16"];
+
+/// Each source, the types that it has a bundle for, if several, and its GPUs. All have CPU builds,
+/// which for the tensor cores' kernels only the stand-in drivers run.
+const SOURCES: &[(&str, &[&str], &[&str])] = &[
+    ("conv2d", &[], GPUS),
+    ("elementwise", &[], GPUS),
+    ("random", &[], GPUS),
+    ("rows", FLOATS, GPUS),
+    ("strided", &[], GPUS),
+    ("tensor_rows", HALVES, &["sm_80"]),
+    ("tensor_tiles", HALVES, &["sm_80", "sm_90a"]),
+    ("tiles", FLOATS, GPUS),
+    ("winograd", &[], GPUS),
+];
+
+/// Zstandard's strongest level whose window stays at 8 MiB.
+const LEVEL: i32 = 19;
 
 /// The CUDA back end's own kernels, which are kept as PTX.
 const RESIZABLE: &str = "gpu-core/src/backend/cuda/resizable.cu";
@@ -36,17 +54,17 @@ pub struct Args {
     /// Write nothing, and fail if a committed file is stale.
     #[arg(long)]
     check: bool,
-    /// The sources to build, such as `sgemm`. The default is all.
+    /// The sources to build, such as `tiles`. The default is all.
     names: Vec<String>,
 }
 
 pub fn run(args: Args) -> Result<()> {
     let [sources, bundles] =
         ["kernels", "bundles"].map(|folder| crate::root().join("gpu-kernels").join(folder));
-    let all = names_in(&sources, "cu")?;
+    let all: Vec<_> = SOURCES.iter().map(|source| source.0).collect();
     for name in &args.names {
         ensure!(
-            all.contains(name),
+            all.contains(&name.as_str()),
             "there is no {name}.cu; the sources are {}",
             all.join(", ")
         );
@@ -69,7 +87,7 @@ pub fn run(args: Args) -> Result<()> {
     };
     if args.names.is_empty() {
         let source = crate::root().join(RESIZABLE);
-        let bundle = build(&source, &["sm_70"])?;
+        let bundle = build(&source).targets(["sm_70"]).bundle()?;
         let mut images = bundle.units().iter().flat_map(|unit| unit.images());
         let ptx = images.next().context("clang made no PTX")?.bytes();
         keep(
@@ -77,17 +95,27 @@ pub fn run(args: Args) -> Result<()> {
             ptx.strip_suffix(b"\0").unwrap_or(ptx),
         )?;
     }
-    for name in if args.names.is_empty() {
-        &all
-    } else {
-        &args.names
-    } {
-        let bundle = build(&sources.join(format!("{name}.cu")), TARGETS)?;
-        keep(bundle_of(name), &bundle.to_bytes())?;
+    let mut known = Vec::new();
+    for &(source, types, gpus) in SOURCES {
+        let plain = build(&sources.join(format!("{source}.cu"))).targets(gpus.iter().chain(CPUS));
+        let typed = types.iter().map(|name| {
+            let element = format!("ELEMENT_{}", name.to_uppercase());
+            (format!("{source}_{name}"), plain.clone().define(element, 1))
+        });
+        for (name, build) in typed.chain(types.is_empty().then(|| (source.into(), plain.clone()))) {
+            if args.names.is_empty() || args.names.iter().any(|name| name == source) {
+                let compress = |body: &[u8]| zstd::bulk::compress(body, LEVEL);
+                keep(
+                    bundle_of(&name),
+                    &build.bundle()?.to_compressed_bytes(compress)?,
+                )?;
+            }
+            known.push(name);
+        }
     }
     for orphan in names_in(&bundles, "bundle")?
         .iter()
-        .filter(|name| !all.contains(name))
+        .filter(|name| !known.contains(name))
     {
         if args.check {
             stale.push(format!("{orphan}.bundle"));
@@ -103,9 +131,8 @@ pub fn run(args: Args) -> Result<()> {
     Ok(())
 }
 
-fn build(source: &Path, targets: &[&str]) -> Result<Bundle> {
-    let build = Build::new().file(source).targets(targets).clang(CLANG);
-    Ok(build.bundle()?)
+fn build(source: &Path) -> Build {
+    Build::new().file(source).clang(CLANG)
 }
 
 /// The sorted stems of the files with this extension.

@@ -7,6 +7,7 @@ use rayon::prelude::*;
 
 use super::shape::Convolution;
 use crate::cores;
+use crate::gemm::host::{Lines, Sum};
 use crate::product::Operands;
 
 /// A piece holds this many pixels by this many taps: 512 KiB.
@@ -43,7 +44,7 @@ unsafe fn run_on(threads: usize, conv: &Convolution, beta: f32, operands: Operan
             0 => &[],
             // SAFETY: the input holds `images` images, and nothing writes it.
             length => unsafe {
-                slice::from_raw_parts(operands.input(0).add(image * length), length)
+                slice::from_raw_parts(operands.input::<f32>(0).add(image * length), length)
             },
         };
         // Even with no taps, one pass must clear the output.
@@ -51,26 +52,23 @@ unsafe fn run_on(threads: usize, conv: &Convolution, beta: f32, operands: Operan
             let taps = piece(step, DEPTH, depth);
             gather(conv, input, taps.clone(), columns.clone(), patches);
             let first = (image * filters + rows.start) * pixels + columns.start;
+            let weights = Lines {
+                start: (operands.input::<f32>(1)).wrapping_add(rows.start * depth + taps.start),
+                count: rows.len(),
+                line: depth,
+                depth: 1,
+            };
+            let seen = Lines {
+                start: patches.as_ptr(),
+                count: columns.len(),
+                line: 1,
+                depth: columns.len(),
+            };
+            let scales = [1.0, if step == 0 { beta } else { 1.0 }];
             // SAFETY: the ranges lie within the checked shapes, and each task has outputs of its own.
             unsafe {
-                matrixmultiply::sgemm(
-                    rows.len(),
-                    taps.len(),
-                    columns.len(),
-                    1.0,
-                    operands
-                        .input(1)
-                        .wrapping_add(rows.start * depth + taps.start),
-                    depth as isize,
-                    1,
-                    patches.as_ptr(),
-                    columns.len() as isize,
-                    1,
-                    if step == 0 { beta } else { 1.0 },
-                    operands.out().add(first),
-                    pixels as isize,
-                    1,
-                );
+                let out = operands.out::<f32>().add(first);
+                f32::multiply(out, pixels, [weights, seen], taps.len(), scales);
             }
         }
     };

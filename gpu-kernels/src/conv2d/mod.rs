@@ -3,17 +3,18 @@
 mod host;
 mod portable;
 mod shape;
-pub(crate) mod winograd;
+mod winograd;
 
 use gpu_core::{AsView, AsViewMut, ErrorKind, Result, Stream};
 
 pub use shape::Conv2d;
 pub(crate) use shape::Convolution;
 
-use crate::product::{Buffers, Code, dispatch};
+use crate::code::Code;
+use crate::product::{Buffers, dispatch};
 use crate::tiling::Slices;
 use crate::vendor::Planned;
-use crate::{Kernels, Path, loaded};
+use crate::{Kernels, Path};
 
 impl Kernels {
     /// Convolves NCHW images with a bank of filters in full `f32` precision, and returns the
@@ -58,7 +59,7 @@ impl Kernels {
         let conv = options.check(buffers.lengths())?;
         let has_terms = !buffers.lengths().contains(&0);
         let beta = f32::from(options.accumulate);
-        dispatch(self.device(), options.path, has_terms, |path| {
+        dispatch(self.device(), options.path, has_terms, false, |path| {
             let Some(conv) = conv else { return Ok(()) };
             // SAFETY: `conv` was checked against these buffers, which do not overlap.
             unsafe {
@@ -100,12 +101,8 @@ impl Kernels {
                 },
                 0.0,
             )?;
-            code.sum(
-                stream,
-                buffers.out.as_view_mut(),
-                fresh.as_view(),
-                Slices::dense(length, 1, beta),
-            )
+            let out = buffers.out.as_view_mut();
+            Slices::dense(length, 1, beta).sum(code, stream, out, fresh.as_view())
         }
     }
 
@@ -131,9 +128,6 @@ impl Kernels {
     }
 
     fn conv2d_code(&self) -> Result<&Code> {
-        let bundle = include_bytes!("../../bundles/conv2d.bundle");
-        loaded(&self.0.conv2d, || {
-            Code::load(self.device(), bundle, "conv2d")
-        })
+        self.0.bundles.conv2d.on(self.device())
     }
 }

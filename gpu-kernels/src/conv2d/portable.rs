@@ -4,8 +4,9 @@ use bytemuck::{Pod, Zeroable};
 use gpu_core::{AsView, AsViewMut, Result, Stream};
 
 use super::shape::Convolution;
-use crate::product::{Buffers, Code};
-use crate::tiling::{Choice, Slices, Tiling};
+use crate::code::Code;
+use crate::product::Buffers;
+use crate::tiling::{Choice, PLAIN_TILES, Slices, Tiling};
 
 /// Mirrors `Conv` in `conv2d.cu`.
 #[repr(C)]
@@ -66,7 +67,10 @@ pub(super) unsafe fn run(
 ) -> Result<()> {
     let [images, filters, _, output_width] = conv.output;
     let sizes = [filters, images * conv.pixels(), conv.depth(), 1];
-    let choice = Choice::best(sizes, stream.device().info().compute_units);
+    let info = stream.device().info();
+    let choice = Choice::among(&PLAIN_TILES, code, "", sizes, info)?;
+    let (kernel, config) = (code.kernel([choice.tile.kernel, ""])?, choice.config(info));
+    let [input, filter] = buffers.inputs;
     let axis = |i: usize| Axis {
         size: conv.input[2 + i] as u32,
         padding: conv.padding[i] as u32,
@@ -88,7 +92,7 @@ pub(super) unsafe fn run(
     let (out, count) = (buffers.out.as_view_mut(), choice.tiling.slices);
     if count == 1 {
         // SAFETY: the arguments describe the checked convolution.
-        return unsafe { code.multiply(stream, &choice, out, buffers.inputs, direct) };
+        return unsafe { stream.launch(kernel, config, (out, input, filter, direct)) };
     }
 
     let length = out.len();
@@ -100,19 +104,8 @@ pub(super) unsafe fn run(
     };
     // SAFETY: as above, and `partial` has a whole output for each slice.
     unsafe {
-        code.multiply(
-            stream,
-            &choice,
-            partial.as_view_mut(),
-            buffers.inputs,
-            sliced,
-        )?;
-        code.sum(
-            stream,
-            out,
-            partial.as_view(),
-            Slices::dense(length, count, beta),
-        )
+        stream.launch(kernel, config, (&mut partial, input, filter, sliced))?;
+        Slices::dense(length, count, beta).sum(code, stream, out, partial.as_view())
     }
 }
 

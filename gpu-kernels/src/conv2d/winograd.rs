@@ -1,11 +1,11 @@
 //! Wide 3 × 3 convolutions as 16 matrix products, through the transforms of `winograd.cu`.
 
 use bytemuck::{Pod, Zeroable};
-use gpu_core::{AsView, AsViewMut, Buffer, Device, Kernel, Result, Stream};
+use gpu_core::{AsView, AsViewMut, Buffer, Result, Stream};
 
 use super::shape::Convolution;
 use crate::product::Buffers;
-use crate::{Gemm, Kernels, Path, grid, loaded};
+use crate::{Gemm, Kernels, Path, grid};
 
 const MATRICES: usize = 16;
 /// The elements of the transformed filter, and of one run's transformed input and output together:
@@ -25,23 +25,6 @@ struct Patches {
     height: u32,
     width: u32,
     padding: [u32; 2],
-}
-
-pub(crate) struct Code {
-    filter: Kernel,
-    input: Kernel,
-    output: Kernel,
-}
-
-impl Code {
-    fn load(device: &Device) -> Result<Self> {
-        let library = device.load(include_bytes!("../../bundles/winograd.bundle"))?;
-        Ok(Self {
-            filter: library.kernel("transform_filter")?,
-            input: library.kernel("transform_input")?,
-            output: library.kernel("transform_output")?,
-        })
-    }
 }
 
 /// The patches of 2 × 2 outputs: down and across one image, and in all.
@@ -108,14 +91,15 @@ impl Scratch {
         conv: &Convolution,
         accumulate: bool,
     ) -> Result<()> {
-        let code = loaded(&kernels.0.winograd, || Code::load(kernels.device()))?;
+        let code = kernels.0.bundles.winograd.on(kernels.device())?;
+        let transform = |what| code.kernel(["transform_", what]);
         let ([filters, channels, ..], [down, across, total]) = (conv.filter, patches(conv));
         let [images, weights] = buffers.inputs;
         let pairs = (filters * channels) as u32;
         // SAFETY: there are 9 weights and room for 16 values for each pair of a filter and a channel.
         unsafe {
             stream.launch(
-                &code.filter,
+                transform("filter")?,
                 grid::linear(pairs),
                 (&mut self.filter, weights, pairs),
             )?
@@ -145,7 +129,11 @@ impl Scratch {
                 .path(Path::Portable);
             // SAFETY: the patches lie in the checked images, and the matrices have a column for each.
             unsafe {
-                stream.launch(&code.input, input_grid, (&mut self.input, images, input))?;
+                stream.launch(
+                    transform("input")?,
+                    input_grid,
+                    (&mut self.input, images, input),
+                )?;
                 kernels.sgemm(stream, &mut self.output, &self.filter, &self.input, &gemm)?;
                 let arguments = (
                     buffers.out.as_view_mut(),
@@ -153,7 +141,7 @@ impl Scratch {
                     output,
                     u32::from(accumulate),
                 );
-                stream.launch(&code.output, output_grid, arguments)?;
+                stream.launch(transform("output")?, output_grid, arguments)?;
             }
         }
         Ok(())

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use bytemuck::Pod;
 use gpu_core::{Buffer, ErrorKind, Result, Stream, View, ViewMut};
-use gpu_kernels::{Conv2d, Gemm, Kernels, Path};
+use gpu_kernels::{Conv2d, Float, Gemm, Kernels, Path, bf16, f16};
 use proptest::test_runner::{Config, RngSeed};
 
 pub fn setup() -> (&'static Kernels, Stream) {
@@ -66,6 +66,41 @@ pub fn floats(seed: u64, length: usize) -> Vec<f32> {
     (0..length)
         .map(|i| stir(seed, i) as i32 as f32 / 2f32.powi(31))
         .collect()
+}
+
+/// Values from -1 to 1 that use all 53 bits.
+pub fn doubles(seed: u64, length: usize) -> Vec<f64> {
+    (0..length)
+        .map(|i| stir(seed, i) as i64 as f64 / 2f64.powi(63))
+        .collect()
+}
+
+/// One of the four float types.
+pub trait Number: Float + Debug + Into<f64> {
+    /// The step from 1 to the next value.
+    const STEP: f64;
+
+    fn round(value: f64) -> Self;
+}
+
+macro_rules! numbers {
+    ($($type:ty: $round:expr),*) => {$(
+        impl Number for $type {
+            const STEP: f64 = 1.0 / (1u64 << (<$type>::MANTISSA_DIGITS - 1)) as f64;
+
+            fn round(value: f64) -> Self {
+                $round(value)
+            }
+        }
+    )*};
+}
+
+// `half`'s own conversions from `f64` ignore the low half of its bits, and so see false ties.
+numbers! {
+    f16: |value| f16::from_f32(value as f32),
+    bf16: |value| bf16::from_f32(value as f32),
+    f32: |value| value as f32,
+    f64: f64::from
 }
 
 const GUARD: usize = 80;
@@ -137,6 +172,17 @@ impl Sum {
     pub fn matches(&self, got: f32, floor: f64) -> bool {
         (f64::from(got) - self.value).abs() <= 5e-5 * self.squares.sqrt().max(floor)
     }
+
+    /// Whether `got` is this sum, kept in at least `f32` and rounded once. The least `f16` is 6e-8.
+    pub fn rounds_to<T: Number>(&self, got: T) -> bool {
+        let (of_terms, least) = match size_of::<T>() {
+            2 => (5e-5, 3e-8),
+            4 => (5e-5, 0.0),
+            _ => (1e-13, 0.0),
+        };
+        let rounding = (T::STEP / 2.0 * self.value.abs()).max(least);
+        (got.into() - self.value).abs() <= of_terms * self.squares.sqrt() + rounding
+    }
 }
 
 #[track_caller]
@@ -186,5 +232,5 @@ fn paths(attempt: fn(Path) -> Result<Path>) -> Vec<Path> {
     paths
 }
 
-pub static SGEMM_PATHS: LazyLock<Vec<Path>> = LazyLock::new(|| paths(try_sgemm));
+pub static GEMM_PATHS: LazyLock<Vec<Path>> = LazyLock::new(|| paths(try_sgemm));
 pub static CONV2D_PATHS: LazyLock<Vec<Path>> = LazyLock::new(|| paths(try_conv2d));

@@ -3,8 +3,10 @@
 mod common;
 mod conv2d;
 mod elementwise;
+mod gemm;
 mod ordering;
-mod sgemm;
+mod product;
+mod random;
 mod sizes;
 mod strided;
 mod vendor;

@@ -3,7 +3,7 @@
 use gpu_core::{Buffer, Result, Stream};
 use gpu_kernels::{Conv2d, Gemm, Kernels, Path};
 
-use crate::common::{CONV2D_PATHS, SGEMM_PATHS, setup};
+use crate::common::{CONV2D_PATHS, GEMM_PATHS, setup};
 
 const SIDE: usize = 6;
 /// Deep enough for the portable kernels to go through partial sums.
@@ -17,7 +17,7 @@ enum Call {
 }
 
 fn calls() -> impl Iterator<Item = Call> {
-    let sgemm = SGEMM_PATHS.iter().map(|&path| Call::Sgemm(path));
+    let sgemm = GEMM_PATHS.iter().map(|&path| Call::Sgemm(path));
     sgemm.chain(CONV2D_PATHS.iter().map(|&path| Call::Conv2d(path)))
 }
 
@@ -172,7 +172,7 @@ fn a_shape_can_be_met_first_in_a_capture_and_outlive_its_kernels() {
 
 #[test]
 fn products_finish_while_every_thread_of_rayons_pool_waits_for_one() {
-    if !SGEMM_PATHS.contains(&Path::Host) {
+    if !GEMM_PATHS.contains(&Path::Host) {
         gpu_testkit::skip!("only the CPU device computes on the host's threads");
     }
     rayon::broadcast(|_| {

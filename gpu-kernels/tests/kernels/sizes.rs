@@ -6,7 +6,7 @@ use bytemuck::Pod;
 use gpu_core::{Buffer, Stream};
 use gpu_kernels::{Conv2d, Gemm, Path, f16};
 
-use crate::common::{CONV2D_PATHS, SGEMM_PATHS, on_hardware, setup};
+use crate::common::{CONV2D_PATHS, GEMM_PATHS, on_hardware, setup};
 use crate::elementwise::{check_bit_extract, check_fill, check_vecadd};
 
 const HUGE: usize = (1 << 32) + 5;
@@ -183,7 +183,7 @@ fn products_are_right_past_four_billion_elements() {
 
     let scale = (0..columns * columns).map(|i| if i % (columns + 1) == 0 { 3.0 } else { 0.0 });
     let scale = stream.upload(&scale.collect::<Vec<_>>()).unwrap();
-    for &path in &*SGEMM_PATHS {
+    for &path in &*GEMM_PATHS {
         let gemm = Gemm::new(rows, columns, columns).path(path);
         kernels
             .sgemm(&stream, &mut out, &input, &scale, &gemm)
@@ -218,7 +218,7 @@ fn products_are_right_past_four_billion_elements() {
 fn an_empty_sum_leaves_beta_times_the_output() {
     let (kernels, stream) = setup();
     let none = stream.zeros::<f32>(0).unwrap();
-    for &path in &*SGEMM_PATHS {
+    for &path in &*GEMM_PATHS {
         let mut out = stream.upload(&[1.0, 2.0]).unwrap();
         let gemm = Gemm::new(2, 1, 0).alpha(f32::INFINITY).beta(3.0).path(path);
         kernels

@@ -1,10 +1,13 @@
 //! Which path runs, and what happens when the vendor's library cannot.
 
-use gpu_core::ErrorKind;
-use gpu_dylib::Search;
-use gpu_kernels::{Conv2d, Gemm, Path};
+use std::ffi::c_void;
+use std::sync::Mutex;
 
-use crate::common::{CONV2D_PATHS, SGEMM_PATHS, on_hardware, setup, try_conv2d, try_sgemm};
+use gpu_core::{Buffer, ErrorKind, Stream};
+use gpu_dylib::Search;
+use gpu_kernels::{Conv2d, Gemm, Kernels, Path};
+
+use crate::common::{CONV2D_PATHS, GEMM_PATHS, on_hardware, setup, try_conv2d, try_sgemm};
 use crate::conv2d::Case;
 
 fn on_rocm_standin() -> bool {
@@ -38,11 +41,29 @@ fn the_vendor_libraries_run() {
 }
 
 #[test]
-fn the_default_is_the_vendor_then_the_host_then_portable() {
+fn the_default_is_the_vendor_unless_ours_is_faster() {
     let (kernels, stream) = setup();
-    let (two, mut out) = (stream.upload(&[2.0]).unwrap(), stream.zeros(1).unwrap());
-    let ran = kernels.sgemm(&stream, &mut out, &two, &two, &Gemm::new(1, 1, 1));
-    assert_eq!(ran.unwrap(), SGEMM_PATHS[0]);
+    let own = match GEMM_PATHS[0] {
+        Path::Vendor => Path::Portable,
+        path => path,
+    };
+    let (input, mut out) = (
+        stream.zeros(1 << 20).unwrap(),
+        stream.zeros(1 << 20).unwrap(),
+    );
+    for ([m, n, k], path) in [
+        ([1, 1, 1], own),
+        ([1, 256, 256], own),
+        ([64, 64, 64], own),
+        ([9, 9, 40_000], GEMM_PATHS[0]),
+    ] {
+        let ran = kernels.sgemm(&stream, &mut out, &input, &input, &Gemm::new(m, n, k));
+        assert_eq!(ran.unwrap(), path, "{m} x {n} x {k}");
+    }
+    let (two, mut out) = (
+        stream.upload(&[2.0]).unwrap(),
+        stream.upload(&[4.0]).unwrap(),
+    );
     let ran = kernels.conv2d(
         &stream,
         &mut out,
@@ -66,7 +87,7 @@ fn a_forced_path_that_the_device_lacks_says_so() {
         assert_eq!(error.kind(), ErrorKind::Unsupported);
         assert!(error.to_string().contains(words), "{error}");
     }
-    assert_eq!(SGEMM_PATHS.contains(&Path::Host), on_cpu);
+    assert_eq!(GEMM_PATHS.contains(&Path::Host), on_cpu);
 }
 
 #[test]
@@ -101,31 +122,84 @@ fn a_shape_that_the_library_refuses_falls_back_unless_forced() {
 }
 
 #[test]
-fn handles_and_plans_are_made_once() {
+fn a_kernel_that_miopen_cannot_compile_falls_back_even_in_a_capture() {
+    if !on_rocm_standin() {
+        gpu_testkit::skip!("needs the stand-in MIOpen, which cannot compile strides past 8");
+    }
+    let (kernels, stream) = setup();
+    let (input, mut out) = (stream.upload(&[3.0; 10]).unwrap(), stream.zeros(2).unwrap());
+    let conv = Conv2d::new([1, 1, 10, 1], [1; 4]).stride([9, 1]);
+    let graph = stream.capture(|| {
+        let path = kernels.conv2d(&stream, &mut out, &input, &input.slice(..1)?, &conv)?;
+        assert_eq!(path, Path::Portable);
+        gpu_core::Result::Ok(())
+    });
+    graph.unwrap().launch(&stream).unwrap();
+    assert_eq!(stream.download(&out).unwrap(), [9.0; 2]);
+}
+
+fn standin_count(name: &str) -> usize {
+    // SAFETY: the variable names the stand-in, whose counters take nothing and return a `usize`.
+    unsafe {
+        let library = Search::new("the stand-in", "GPU_MIOPEN_LIBRARY").open();
+        library
+            .unwrap()
+            .symbol::<extern "C" fn() -> usize>(name)
+            .unwrap()()
+    }
+}
+
+/// Adds 2 to `out`, through both libraries.
+fn add_two(stream: &Stream, out: &mut Buffer<f32>, one: &Buffer<f32>) {
+    let kernels = Kernels::new(stream.device()).unwrap();
+    let gemm = Gemm::new(1, 1, 1).beta(1.0).path(Path::Vendor);
+    let conv = Conv2d::new([1; 4], [1; 4])
+        .accumulate(true)
+        .path(Path::Vendor);
+    kernels.sgemm(stream, out, one, one, &gemm).unwrap();
+    kernels.conv2d(stream, out, one, one, &conv).unwrap();
+}
+
+/// The stand-ins refuse to move a handle to another stream while it has work in flight.
+#[test]
+fn a_handle_serves_one_stream_at_a_time_and_handles_and_plans_are_reused() {
     if !on_rocm_standin() {
         gpu_testkit::skip!("needs the stand-in libraries, which count");
     }
-    let device = gpu_testkit::device();
-    for _ in 0..3 {
-        let (kernels, stream) = (
-            gpu_kernels::Kernels::new(&device).unwrap(),
-            device.stream().unwrap(),
-        );
-        let (one, mut out) = (stream.upload(&[1.0]).unwrap(), stream.zeros(1).unwrap());
-        kernels
-            .sgemm(&stream, &mut out, &one, &one, &Gemm::new(1, 1, 1))
-            .unwrap();
-        kernels
-            .conv2d(&stream, &mut out, &one, &one, &Conv2d::new([1; 4], [1; 4]))
-            .unwrap();
+    if gpu_testkit::ran_in_child() {
+        return;
     }
-    // SAFETY: the variable names the stand-in, whose counters take nothing and return a `usize`.
-    let count = |name| unsafe {
-        let library = Search::new("the stand-in", "GPU_MIOPEN_LIBRARY")
-            .open()
-            .unwrap();
-        library.symbol::<extern "C" fn() -> usize>(name).unwrap()()
-    };
-    assert_eq!(count("rocm_standin_handles"), 2);
-    assert_eq!(count("rocm_standin_repeated_searches"), 0);
+    static GATE: Mutex<()> = Mutex::new(());
+    extern "C" fn pass_gate(_: *mut c_void) {
+        drop(GATE.lock());
+    }
+    let (_, first) = setup();
+    let one = first.upload(&[1.0]).unwrap();
+    let mut outs = [(); 2].map(|()| first.zeros(1).unwrap());
+    add_two(&first, &mut outs[0], &one);
+    first.synchronize().unwrap();
+    let launch = hip_sys::Runtime::open()
+        .unwrap()
+        .hipLaunchHostFunc
+        .get()
+        .unwrap();
+    for _ in 0..3 {
+        let streams = [setup().1, setup().1];
+        let closed = GATE.lock().unwrap();
+        for (stream, out) in streams.iter().zip(&mut outs) {
+            let raw = stream.raw().unwrap().as_ptr();
+            // SAFETY: the stream is live, and the function ignores its argument.
+            let status = unsafe { launch(raw, Some(pass_gate), std::ptr::null_mut()) };
+            status.result().unwrap();
+            add_two(stream, out, &one);
+        }
+        drop(closed);
+        streams
+            .iter()
+            .for_each(|stream| stream.synchronize().unwrap());
+    }
+    assert_eq!(outs.map(|out| first.download(&out).unwrap()[0]), [8.0, 6.0]);
+    // Two for each library, and the one that MIOpen plans with.
+    assert_eq!(standin_count("rocm_standin_handles"), 5);
+    assert_eq!(standin_count("rocm_standin_repeated_searches"), 0);
 }

@@ -2,6 +2,7 @@
 
 use std::ffi::{c_int, c_void};
 use std::ptr;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use hip_sys::Runtime;
@@ -9,7 +10,9 @@ use hip_sys::Runtime;
 /// The part of a library's handle that says where work goes.
 pub(crate) struct Queue {
     device: c_int,
-    pub stream: *mut c_void,
+    stream: *mut c_void,
+    /// Each piece of queued work holds a clone.
+    in_flight: Arc<()>,
 }
 
 fn hip() -> &'static Runtime {
@@ -31,7 +34,17 @@ impl Queue {
         Self {
             device: current_device(),
             stream: ptr::null_mut(),
+            in_flight: Arc::default(),
         }
+    }
+
+    /// Fails while the handle has work on another stream, with which the new work would race.
+    pub fn set_stream(&mut self, stream: *mut c_void) -> bool {
+        let is_free = stream == self.stream || Arc::strong_count(&self.in_flight) == 1;
+        if is_free {
+            self.stream = stream;
+        }
+        is_free
     }
 
     /// Queues `work` on the stream. Fails if the handle's device is not current.
@@ -44,7 +57,11 @@ impl Queue {
             return false;
         }
         let launch = hip().hipLaunchHostFunc.get().expect("HIP 6 and 7 have it");
-        let work: Box<Box<dyn FnOnce()>> = Box::new(Box::new(work));
+        let in_flight = self.in_flight.clone();
+        let work: Box<Box<dyn FnOnce()>> = Box::new(Box::new(move || {
+            work();
+            drop(in_flight);
+        }));
         // SAFETY: the stream is the caller's, and `call` takes the box back.
         let status = unsafe { launch(self.stream.cast(), Some(call), Box::into_raw(work).cast()) };
         status.result().is_ok()

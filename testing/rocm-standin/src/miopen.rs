@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::ffi::{c_char, c_int, c_void};
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::device::{Queue, holds, use_workspace};
 use crate::sys::{
@@ -13,7 +13,6 @@ use crate::sys::{
 
 // This compiles only if each function has the signature that the real header gives it.
 const _: MiopenApi = MiopenApi {
-    miopenGetVersion,
     miopenGetErrorString,
     miopenCreate,
     miopenSetStream,
@@ -24,7 +23,6 @@ const _: MiopenApi = MiopenApi {
     miopenSetConvolutionAttribute,
     miopenConvolutionForwardGetSolution,
     miopenConvolutionForwardGetSolutionWorkspaceSize,
-    miopenConvolutionForwardCompileSolution,
     miopenConvolutionForwardImmediate,
 };
 
@@ -33,6 +31,12 @@ const GREEDY: u64 = 11;
 const MODEST: u64 = 22;
 /// Past this dilation there is no solution, so that tests can reach the fallback.
 const MAX_DILATION: usize = 8;
+/// Past this stride the kernel does not compile, which shows only when it is to run.
+const MAX_STRIDE: usize = 8;
+
+/// Until it has rounded, a caller cannot tell this from a build that prints an error when it is told
+/// not to.
+static HAS_ROUNDED: AtomicBool = AtomicBool::new(false);
 
 struct Handle {
     queue: Queue,
@@ -98,6 +102,7 @@ impl Problem {
         } = self.conv;
         let [_, channels, height, width] = self.input;
         let taps = length(self.filter) / self.filter[0];
+        HAS_ROUNDED.fetch_or(!pedantic, Ordering::Relaxed);
         let round =
             |value: f32| f32::from_bits(value.to_bits() & if pedantic { !0 } else { !0x1fff });
         for index in 0..length(self.output) {
@@ -147,17 +152,6 @@ unsafe fn create<T, Opaque>(to: *mut *mut Opaque, value: T) -> Status {
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn miopenGetVersion(
-    major: *mut usize,
-    minor: *mut usize,
-    patch: *mut usize,
-) -> Status {
-    // SAFETY: the caller gives room for each.
-    unsafe { (*major, *minor, *patch) = (3, 6, 0) };
-    status(true)
-}
-
-#[unsafe(no_mangle)]
 extern "C" fn miopenGetErrorString(status: Status) -> *const c_char {
     let text = if status == Status::miopenStatusBadParm {
         c"miopenStatusBadParm"
@@ -196,8 +190,7 @@ unsafe extern "C" fn miopenCreateConvolutionDescriptor(conv: *mut ConvPointer) -
 #[unsafe(no_mangle)]
 unsafe extern "C" fn miopenSetStream(handle: miopenHandle_t, stream: hipStream_t) -> Status {
     // SAFETY: the handle is one of ours.
-    unsafe { (*handle.cast::<Handle>()).queue.stream = stream.cast() };
-    status(true)
+    status(unsafe { (*handle.cast::<Handle>()).queue.set_stream(stream.cast()) })
 }
 
 #[unsafe(no_mangle)]
@@ -245,6 +238,10 @@ unsafe extern "C" fn miopenSetConvolutionAttribute(
 ) -> Status {
     // SAFETY: the descriptor is one of ours.
     unsafe { (*conv.cast::<Conv>()).pedantic = value == 1 };
+    assert!(
+        HAS_ROUNDED.load(Ordering::Relaxed),
+        "the math type was set blindly"
+    );
     status(attribute.0 == 3)
 }
 
@@ -303,21 +300,6 @@ unsafe extern "C" fn miopenConvolutionForwardGetSolutionWorkspaceSize(
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn miopenConvolutionForwardCompileSolution(
-    _: miopenHandle_t,
-    w: TensorPointer,
-    x: TensorPointer,
-    conv: ConvPointer,
-    y: TensorPointer,
-    solution: u64,
-) -> Status {
-    // SAFETY: the descriptors are ours.
-    status(
-        unsafe { Problem::read(w, x, conv, y) }.is_some() && [GREEDY, MODEST].contains(&solution),
-    )
-}
-
-#[unsafe(no_mangle)]
 unsafe extern "C" fn miopenConvolutionForwardImmediate(
     handle: miopenHandle_t,
     filter: TensorPointer,
@@ -341,6 +323,9 @@ unsafe extern "C" fn miopenConvolutionForwardImmediate(
     let Some(problem) = problem else {
         return status(false);
     };
+    if problem.conv.stride.iter().any(|&step| step > MAX_STRIDE) {
+        return Status::miopenStatusUnknownError;
+    }
     let (w, x, y) = (w.cast::<f32>(), x.cast::<f32>(), y.cast::<f32>());
     let fits = workspace_bytes >= problem.workspace_bytes(solution)
         && holds(workspace.cast::<u8>(), workspace_bytes)

@@ -10,12 +10,11 @@ const ROCBLAS: &[&str] = &[
     "rocblas_create_handle",
     "rocblas_set_stream",
     "rocblas_set_workspace",
-    "rocblas_sgemm_strided_batched",
+    "rocblas_gemm_strided_batched_ex",
     "rocblas_status_to_string",
 ];
 
 const MIOPEN: &[&str] = &[
-    "miopenGetVersion",
     "miopenGetErrorString",
     "miopenCreate",
     "miopenSetStream",
@@ -26,7 +25,6 @@ const MIOPEN: &[&str] = &[
     "miopenSetConvolutionAttribute",
     "miopenConvolutionForwardGetSolution",
     "miopenConvolutionForwardGetSolutionWorkspaceSize",
-    "miopenConvolutionForwardCompileSolution",
     "miopenConvolutionForwardImmediate",
 ];
 

@@ -1,4 +1,4 @@
-//! `sgemm` and `conv2d` on each path of the best device, beside direct calls to cuBLAS and cuDNN.
+//! `conv2d` on each path of the best device, beside direct calls to cuDNN.
 //!
 //! Criterion times one contender after another, and a GPU's clock drifts meanwhile. So each shape
 //! ends with a line of ratios, from rounds in which the contenders take turns.
@@ -9,22 +9,9 @@ use std::{mem, ptr};
 
 use anyhow::Result;
 use criterion::{Criterion, SamplingMode, Throughput};
-use cudarc::cublas::sys as blas;
 use cudarc::cudnn::sys as dnn;
 use gpu_core::{Buffer, Device, ErrorKind, Stream};
-use gpu_kernels::{Conv2d, Gemm, Kernels, Path};
-
-/// `m`, `n` and `k`: the headline size, then small, ragged, skinny and deep products.
-const PRODUCTS: [[usize; 3]; 8] = [
-    [4096, 4096, 4096],
-    [1024, 1024, 1024],
-    [256, 256, 256],
-    [1535, 1535, 1535],
-    [1, 4096, 4096],
-    [32, 4096, 4096],
-    [65536, 64, 64],
-    [64, 64, 65536],
-];
+use gpu_kernels::{Conv2d, Kernels, Path};
 
 /// The input, the filter, the padding and the stride.
 type Layer = ([usize; 4], [usize; 4], usize, usize);
@@ -172,26 +159,6 @@ fn pointers(operands: &Operands) -> Result<[*mut c_void; 3]> {
     Ok([out.device_ptr()?, left.device_ptr()?, right.device_ptr()?].map(|address| address as _))
 }
 
-/// cuBLAS by hand: the stream is set once. The device must stay current.
-fn cublas(stream: &Stream, operands: &Operands, sizes: [usize; 3]) -> Result<Contender<'static>> {
-    let ([m, n, k], [c, a, b]) = (sizes.map(|size| size as i32), pointers(operands)?);
-    let (mut handle, plain) = (ptr::null_mut(), blas::cublasOperation_t::CUBLAS_OP_N);
-    // SAFETY: the handle is new, and the stream outlives its use.
-    unsafe {
-        blas::cublasCreate_v2(&mut handle).result()?;
-        blas::cublasSetStream_v2(handle, stream.raw()?.as_ptr()).result()?;
-    }
-    // SAFETY: the buffers have these sizes, and `compare` waits before it drops them.
-    let run = move |_: &mut Operands| unsafe {
-        let (a, b, c) = (a.cast(), b.cast(), c.cast());
-        Ok(
-            blas::cublasSgemm_v2(handle, plain, plain, n, m, k, &1.0, b, n, a, k, &0.0, c, n)
-                .result()?,
-        )
-    };
-    Ok(("cuBLAS".into(), Box::new(run)))
-}
-
 /// cuDNN by hand, with the fastest algorithm that it finds. The device must stay current.
 fn cudnn(
     stream: &Stream,
@@ -277,30 +244,6 @@ fn run(device: &Device) -> Result<()> {
         &[Path::Vendor, Path::Portable]
     };
     println!("on {device}");
-
-    for [m, n, k] in PRODUCTS {
-        let operands = bench.operands([m * n, m * k, k * n])?;
-        let mut contenders = Vec::new();
-        // SAFETY: this only looks for NVIDIA's library.
-        if backend == "cuda" && unsafe { blas::is_culib_present() } {
-            contenders.push(cublas(stream, &operands, [m, n, k])?);
-        }
-        for &path in paths {
-            let gemm = Gemm::new(m, n, k).path(path);
-            let run = move |on: &mut Operands| {
-                Ok(kernels
-                    .sgemm(stream, &mut on.out, &on.left, &on.right, &gemm)
-                    .map(drop)?)
-            };
-            contenders.push((path.to_string(), Box::new(run)));
-        }
-        bench.compare(
-            &format!("sgemm {m}x{n}x{k}"),
-            2 * m * n * k,
-            operands,
-            contenders,
-        )?;
-    }
 
     for layer @ (input, filter, padding, stride) in LAYERS {
         let conv = Conv2d::new(input, filter)
