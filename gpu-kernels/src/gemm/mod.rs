@@ -19,7 +19,8 @@ impl Kernels {
     /// Computes `c = alpha * op(a) * op(b) + beta * c`, and returns the implementation that it used.
     /// The buffers may be longer than `gemm` needs.
     ///
-    /// Sums are kept in `f32`, or in `f64` for that type, and each result is rounded once.
+    /// Sums are kept in `f32`, or in `f64` for that type, and each result is rounded once. With a
+    /// `beta` of 1, though, cuBLAS may round a 16-bit product before it adds that to `c`.
     ///
     /// ```
     /// # let device = gpu_core::Device::open("cpu")?;

@@ -13,6 +13,11 @@ use crate::tiling::{Choice, Output, PLAIN_TILES, Slices, TENSOR_TILES, Tile, Til
 /// Up to this many multiplications, our tiles finish before a vendor's library has queued its own.
 /// Tensor cores take four times as many.
 const SMALL: usize = 1 << 25;
+/// Bands of few rows each read all of `B`, from the cache. Up to this many values in all, that is
+/// faster than tiles, which are too few to fill the device.
+const BAND_READS: usize = 1 << 22;
+/// They also store each result on its own.
+const BAND_RESULTS: usize = 1 << 17;
 
 /// Mirrors `Gemm` in `product.cuh`.
 #[repr(C)]
@@ -39,24 +44,35 @@ pub(super) struct Plan {
 
 impl Plan {
     /// `addresses` are those of `A` and `B`.
-    pub fn new(info: &DeviceInfo, product: &Product, mut addresses: [u64; 2]) -> Self {
+    pub fn new(info: &DeviceInfo, product: &Product, addresses: [u64; 2]) -> Self {
         let Product { m, n, k, batch, .. } = *product;
         let has_tensor_cores = product.kind.bytes() == 2
             && k > 0
             && matches!(info.target, Target::Nvidia(arch) if arch.sm() >= 80);
-        if let Some(few) = product.with_few_rows() {
-            if few.swapped {
-                addresses.reverse();
-            }
-            if let Some(rows) = rows::plan(info, &few, addresses, has_tensor_cores) {
-                return Self {
-                    product: few,
-                    on_tensor_cores: rows.on_tensor_cores,
-                    realignments: [None; 2],
-                    beats_vendor: rows.beats_vendor,
-                    rows: Some(rows),
-                };
-            }
+        let by_rows = |product: Oriented| {
+            let rows = rows::plan(info, &product, product.order(addresses), has_tensor_cores)?;
+            Some(Self {
+                product,
+                on_tensor_cores: rows.on_tensor_cores,
+                realignments: [None; 2],
+                beats_vendor: rows.beats_vendor,
+                rows: Some(rows),
+            })
+        };
+        let in_bands = || {
+            let is_small =
+                |bands: &Oriented| m * n <= BAND_RESULTS && bands.sizes[3] * n * k <= BAND_READS;
+            let bands = product
+                .in_bands()
+                .filter(|bands| has_tensor_cores && is_small(bands))?;
+            let plan = by_rows(bands).filter(|plan| plan.on_tensor_cores)?;
+            Some(Self {
+                beats_vendor: true,
+                ..plan
+            })
+        };
+        if let Some(plan) = product.with_few_rows().map_or_else(in_bands, by_rows) {
+            return plan;
         }
         // Some builds of LLVM Offload give a block no more than 48 KiB.
         let fits = |tile: &Tile| tile.shared_bytes <= info.limits.shared_bytes;

@@ -73,10 +73,9 @@ pub(super) fn plan(
     };
     let tiling = Tiling::new(product.sizes, wanted.max(1), 64);
 
-    // Plain arithmetic cannot keep up with memory on several 16-bit rows, or of `f64`, and
-    // cuBLAS is the better at reading B across for many.
+    // Plain arithmetic cannot keep up with memory on several 16-bit rows, or of `f64`.
     let keeps_up = match bytes {
-        2 => m == 1 || (on_tensor_cores && (along || m <= 4)),
+        2 => m == 1 || on_tensor_cores,
         4 => true,
         _ => m == 1,
     };
@@ -158,11 +157,13 @@ fn tensor_along(depth: usize) -> Block {
 }
 
 fn tensor_across(depth: usize, blocks: usize, units: usize) -> Block {
-    let team = power_of_two(
-        depth.div_ceil(64),
-        1,
-        if blocks <= 2 * units { 16 } else { 4 },
-    );
+    // A multiprocessor has registers for 16 warps.
+    let most = match blocks.div_ceil(units) {
+        1 => 16,
+        2 => 8,
+        _ => 4,
+    };
+    let team = power_of_two(depth.div_ceil(64), 1, most);
     Block {
         kernel: "across_8",
         threads: 32 * team,

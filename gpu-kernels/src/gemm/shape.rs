@@ -299,6 +299,16 @@ impl Product {
         }
     }
 
+    /// A single product as a batch of bands that have few rows each, if its rows divide into such.
+    pub(super) fn in_bands(&self) -> Option<Oriented> {
+        let divides = |&rows: &usize| self.batch == 1 && self.m.is_multiple_of(rows);
+        let rows = (FEW / 2..=FEW).rev().find(divides)?;
+        let mut bands = self.oriented();
+        bands.sizes = [rows, self.n, self.k, self.m / rows];
+        (bands.a.item, bands.c[2]) = (rows * bands.a.line, rows * bands.c[0]);
+        Some(bands)
+    }
+
     /// This product or its transpose, if that has few rows and something to multiply.
     pub(super) fn with_few_rows(&self) -> Option<Oriented> {
         if self.m.min(self.n) > FEW || self.k == 0 {

@@ -173,14 +173,17 @@ impl Sum {
         (f64::from(got) - self.value).abs() <= 5e-5 * self.squares.sqrt().max(floor)
     }
 
-    /// Whether `got` is this sum, kept in at least `f32` and rounded once. The least `f16` is 6e-8.
-    pub fn rounds_to<T: Number>(&self, got: T) -> bool {
+    /// Whether `got` is this sum, kept in at least `f32` and rounded once. If there is a `last_term`, the
+    /// rest may have been rounded before it was added. The least `f16` is 6e-8.
+    pub fn rounds_to<T: Number>(&self, got: T, last_term: Option<f64>) -> bool {
         let (of_terms, least) = match size_of::<T>() {
             2 => (5e-5, 3e-8),
             4 => (5e-5, 0.0),
             _ => (1e-13, 0.0),
         };
-        let rounding = (T::STEP / 2.0 * self.value.abs()).max(least);
+        let error = |value: f64| (T::STEP / 2.0 * value.abs()).max(least);
+        let early = last_term.map_or(0.0, |term| error(self.value - term));
+        let rounding = early + error(self.value.abs() + early);
         (got.into() - self.value).abs() <= of_terms * self.squares.sqrt() + rounding
     }
 }

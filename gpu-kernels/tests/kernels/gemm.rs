@@ -55,6 +55,16 @@ proptest! {
     }
 
     #[test]
+    fn small_aligned_products_in_bands_of_rows_match_f64(
+        case in any_case((2..6usize, 4..=8usize, 2..12usize, 1..300usize)
+            .prop_map(|(bands, rows, n, k)| [bands * rows, 8 * n, 8 * k])),
+        element in select(&TYPES[..2]),
+    ) {
+        let (transposed, slack) = ([false, case.transposed[1]], [[8; 3], [8; 3], case.slack[2]]);
+        Case { batch: 1, transposed, slack, ..case }.check(element);
+    }
+
+    #[test]
     fn products_of_several_tiles_match_f64(
         case in any_case([15..50usize, 15..50, 1..20].prop_map(|sizes| sizes.map(|size| 4 * size))),
         element in select(&TYPES),
@@ -79,13 +89,15 @@ fn each_plain_tile_is_right_with_each_transpose_whole_and_ragged() {
 
 #[test]
 fn each_tile_for_tensor_cores_is_right_with_each_transpose_whole_and_ragged() {
-    // On a GPU, deep enough to use each stage of shared memory twice.
-    let k = if on_hardware() { 576 } else { 72 };
+    // On a GPU, deep enough to use each stage of shared memory twice. Elsewhere, a single product
+    // would be small enough to go in bands.
+    let (k, batch) = if on_hardware() { (576, 1) } else { (72, 2) };
     for (transposed, element) in TRANSPOSES.into_iter().zip(TYPES[..2].iter().cycle()) {
         for [m, n] in [[128, 256], [128, 128], [64, 64]] {
             for short in [0, 8, 3] {
                 let sizes = [m * units(), n, k].map(|size| size - short);
-                Case::dense(sizes, transposed).check(*element);
+                let case = Case::dense(sizes, transposed);
+                Case { batch, ..case }.check(*element);
             }
         }
     }
@@ -130,9 +142,12 @@ fn vectors_and_long_batches_are_right() {
 fn a_product_of_4096_ones_is_4096_in_16_bits() {
     fn check<T: Number>() {
         let (kernels, stream) = setup();
-        let ones = stream.upload(&[T::round(1.0); 16 * 4096]).unwrap();
+        let ones = stream.upload(&[T::round(1.0); 17 * 4096]).unwrap();
         for &path in &*GEMM_PATHS {
-            for (m, transposed) in [1, 8, 16].into_iter().flat_map(|m| [(m, false), (m, true)]) {
+            for (m, transposed) in [1, 8, 16, 17]
+                .into_iter()
+                .flat_map(|m| [(m, false), (m, true)])
+            {
                 let gemm = Gemm::new(m, 16, 4096).transpose_b(transposed).path(path);
                 let mut out = stream.zeros(m * 16).unwrap();
                 kernels

@@ -1,6 +1,6 @@
 //! A product of any layout, and its check on each path against f64.
 
-use gpu_kernels::{Gemm, bf16, f16};
+use gpu_kernels::{Gemm, Path, bf16, f16};
 use proptest::prelude::*;
 
 use crate::common::{GEMM_PATHS, Guarded, Number, Sum, doubles, setup};
@@ -137,9 +137,11 @@ impl Case {
             let got = out.read(&stream);
             let written = got.iter().filter(|&&value| !value.into().is_nan()).count();
             assert_eq!(written, results, "{path} in {name} on {self:?}");
+            // cuBLAS 13 on an H200 rounds the product before it adds that to C.
+            let adds_in_place = path == Path::Vendor && beta == 1.0 && size_of::<T>() == 2;
             for &(at, sum) in &expected {
                 assert!(
-                    sum.rounds_to(got[at]),
+                    sum.rounds_to(got[at], adds_in_place.then(|| c[at].into())),
                     "{path} in {name} on {self:?}: C[{at}] is {:?}, not {sum:?}",
                     got[at]
                 );

@@ -49,18 +49,21 @@ pub(super) unsafe fn run(product: &Product, operands: Operands) {
     let cost = [batch, m.max(16), n]
         .into_iter()
         .fold(k.max(1), usize::saturating_mul);
-    cores::with(cost, |threads| {
+    let cut = |threads: usize| {
         // More parts even out the cores' shares. But with many rows each packs its operands afresh,
         // and with few, a narrow strip across B wastes memory's time.
         let each = match few {
             None => 4,
-            Some(few) if few.b.depth == 1 => (n * batch / (32 * threads)).clamp(2, 32),
+            Some(few) if few.b.depth == 1 => (n * batch / (32 * threads)).clamp(2, 8),
             Some(_) => 2,
         };
         let most = if threads > 1 { each * threads } else { 1 };
         let parts = most.min(cost / (cores::LEAST_TO_SPLIT / 2));
-        // SAFETY: the contract is the same, and the parts write different elements.
-        whole.share(parts, &|part| unsafe { multiply(&product, operands, part) });
+        whole.cut(parts)
+    };
+    // SAFETY: the contract is the same, and the parts write different elements.
+    cores::share(cost, cut, |part| unsafe {
+        multiply(&product, operands, part)
     });
 }
 
@@ -73,11 +76,11 @@ struct Part {
 }
 
 impl Part {
-    /// Cuts this into about `parts` boxes, and calls `work` with each, on rayon's threads.
-    fn share(self, parts: usize, work: &(impl Fn(&Self) + Sync)) {
+    /// Cuts this into about `parts` boxes.
+    fn cut(self, parts: usize) -> Vec<Self> {
         let sizes = [&self.items, &self.rows, &self.columns].map(Range::len);
         if parts < 2 || sizes == [1; 3] {
-            return work(&self);
+            return vec![self];
         }
         let (mut first, mut second) = (self.clone(), self);
         let (low, high) = match sizes {
@@ -89,8 +92,9 @@ impl Part {
         let grain = if low.len() >= 64 { 16 } else { 1 };
         low.end = low.start + (low.len() / 2).next_multiple_of(grain);
         high.start = low.end;
-        let half = |part: Self| part.share(parts.div_ceil(2), work);
-        rayon::join(|| half(first), || half(second));
+        [first, second]
+            .map(|half| half.cut(parts.div_ceil(2)))
+            .concat()
     }
 
     /// This part's lines of both operands, and its first result, for each of its items.

@@ -96,6 +96,9 @@ impl<const AVX2: bool> Loops<AVX2> {
                 let (whole, rest) = row.as_chunks::<LANES>();
                 let mut lanes = [[T::Sum::default(); LANES]; STREAMS];
                 for (at, x) in whole.iter().enumerate() {
+                    for (line, _) in lines {
+                        fetch_ahead(line.as_ptr().wrapping_add(at).cast());
+                    }
                     for j in 0..STREAMS {
                         // SAFETY: the lines are as long as the row, and the caller vouches for `AVX2`.
                         let y = unsafe { T::widen_lanes::<AVX2>(lines[j].0.get_unchecked(at)) };
@@ -162,6 +165,18 @@ impl<const AVX2: bool> Loops<AVX2> {
                 }
             }
         }
+    }
+}
+
+/// The processor's own prefetcher stops at the end of each page.
+#[inline(always)]
+fn fetch_ahead(_of: *const i8) {
+    // SAFETY: a prefetch takes any address, and every x86-64 has it.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+
+        _mm_prefetch(_of.wrapping_add(2048), _MM_HINT_T0);
     }
 }
 
