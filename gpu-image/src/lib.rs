@@ -47,5 +47,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use format::Format;
 pub use image::Image;
 pub use kernel::{GlobalInfo, KernelInfo, Param, ParamKind};
+#[doc(hidden)]
+pub use ptx::{Effects, Program};
 pub use source::Source;
 pub use target::{AmdArch, CpuArch, NvidiaArch, NvidiaScope, Target};

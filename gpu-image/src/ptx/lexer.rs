@@ -44,6 +44,25 @@ impl<'a> Lexer<'a> {
         Self { text, at: 0 }
     }
 
+    /// Reads a part of the text, and gives positions in the whole.
+    pub fn within(text: &'a [u8], part: std::ops::Range<usize>) -> Self {
+        Self {
+            text: &text[..part.end],
+            at: part.start,
+        }
+    }
+
+    /// Where the last token ended.
+    pub fn position(&self) -> usize {
+        self.at
+    }
+
+    /// Where the next token starts.
+    pub fn next_position(&mut self) -> usize {
+        self.skip_blanks();
+        self.at
+    }
+
     pub fn next(&mut self) -> Token<'a> {
         self.skip_blanks();
         let start = self.at;
@@ -181,7 +200,7 @@ impl<'a> Lexer<'a> {
     }
 }
 
-fn integer(text: &str) -> Option<u64> {
+pub(super) fn integer(text: &str) -> Option<u64> {
     let text = text.strip_suffix('U').unwrap_or(text);
     let (digits, radix) = match text.as_bytes() {
         [b'0', b'x' | b'X', ..] => (&text[2..], 16),

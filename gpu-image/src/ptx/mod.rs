@@ -3,13 +3,19 @@
 //! Text with a final NUL cannot make a driver read out of bounds, so whatever does not bear on a
 //! signature is skipped here, and the driver reports faults in it with its own log.
 
+mod body;
 mod declaration;
+mod early;
+mod effects;
 mod lexer;
+mod program;
 
 use std::borrow::Cow;
 
 use declaration::{parse_shape, parse_type, skip_initialiser};
+pub use effects::Effects;
 use lexer::{Lexer, Token};
+pub use program::Program;
 
 use crate::error::error;
 use crate::image::{Contents, Variety};

@@ -5,6 +5,7 @@ mod containers;
 #[cfg(target_os = "linux")]
 mod cpu;
 mod damage;
+mod effects;
 mod formats;
 mod limits;
 mod names;
