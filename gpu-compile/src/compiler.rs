@@ -61,6 +61,18 @@ impl Compiler {
         image.ok_or_else(|| Error::new(ErrorKind::Compile, "the compiler gave no code"))
     }
 
+    /// Like `compile`, with the PTX that a cubin was made from. It is for `gpu-core`.
+    #[doc(hidden)]
+    pub fn compile_with_ptx(&self, source: &Source) -> Result<(Image, Option<Image>)> {
+        let compiler = Self {
+            keep_ptx: matches!(self.target, Target::Nvidia(_)),
+            ..self.clone()
+        };
+        let mut images = compiler.images(&prepare::gather(source)?)?.into_iter();
+        let none = || Error::new(ErrorKind::Compile, "the compiler gave no code");
+        Ok((images.next().ok_or_else(none)?, images.next()))
+    }
+
     /// Keeps the PTX beside a cubin, for GPUs later than the target.
     pub(crate) fn keep_ptx(self) -> Self {
         Self {

@@ -49,7 +49,7 @@
 //
 // A thread takes a claim first (`order::Claims`), then at most one of the larger locks: the staging
 // area's, the roster's, the reaper's or one queue's. All other locks are leaves. No lock is held
-// around a user's closure, and no buffer, library or graph is dropped under one.
+// around a user's closure, but for a pure call's, and no buffer, library or graph is dropped under one.
 mod api;
 pub mod backend;
 mod dispatch;

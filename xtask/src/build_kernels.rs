@@ -47,7 +47,10 @@ const SOURCES: &[(&str, &[&str], &[&str])] = &[
 const LEVEL: i32 = 19;
 
 /// The CUDA back end's own kernels, which are kept as PTX.
-const RESIZABLE: &str = "gpu-core/src/backend/cuda/resizable.cu";
+const HELPERS: [&str; 2] = [
+    "gpu-core/src/backend/cuda/movers.cu",
+    "gpu-core/src/backend/cuda/resizable.cu",
+];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -85,8 +88,8 @@ pub fn run(args: Args) -> Result<()> {
         }
         Ok(())
     };
-    if args.names.is_empty() {
-        let source = crate::root().join(RESIZABLE);
+    for helper in HELPERS.iter().filter(|_| args.names.is_empty()) {
+        let source = crate::root().join(helper);
         let bundle = build(&source).targets(["sm_70"]).bundle()?;
         let mut images = bundle.units().iter().flat_map(|unit| unit.images());
         let ptx = images.next().context("clang made no PTX")?.bytes();

@@ -1,5 +1,7 @@
 //! Other libraries' work, and the host's, in stream order.
 
+use std::any::TypeId;
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use smallvec::SmallVec;
@@ -9,7 +11,7 @@ use super::device::Device;
 use super::stream::Stream;
 use crate::backend::{RawContext, RawStream};
 use crate::launch::ArgList;
-use crate::queue::{Foreign, Operation};
+use crate::queue::{Foreign, Node, Operation};
 use crate::{Error, Result};
 
 /// What a closure needs to hand work to another library.
@@ -31,6 +33,22 @@ impl RawScope<'_> {
     }
 }
 
+/// Keeps all that it is given, so that keys are compared whole.
+#[derive(Default)]
+struct Key(SmallVec<[u8; 256]>);
+
+impl Hasher for Key {
+    fn write(&mut self, bytes: &[u8]) {
+        self.0.extend_from_slice(bytes);
+    }
+
+    fn finish(&self) -> u64 {
+        self.0
+            .iter()
+            .fold(0, |all, byte| all.rotate_left(8) ^ u64::from(*byte))
+    }
+}
+
 impl Device {
     /// The back end's context: on CUDA, the device's primary context, which other libraries share.
     pub fn raw_context(&self) -> Result<RawContext> {
@@ -41,7 +59,9 @@ impl Device {
     /// and then puts back what was current. It fails instead if the device is lost or the process
     /// is exiting, when no vendor library should be called. What `work` queues on an adopted stream,
     /// or on one whose raw handle was taken, is in order with our work there, inside a batch too.
+    /// No stream holds work back when it begins, so it may wait for the whole device.
     pub fn with_current<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.0.queues.flush_all()?;
         self.0.queues.with_current(work)
     }
 }
@@ -103,6 +123,46 @@ impl Stream {
         buffers.with_list(|buffers| self.enqueue(buffers, work, false))
     }
 
+    /// Like [`enqueue_raw`](Self::enqueue_raw), for a call whose work depends on nothing but `key`
+    /// and the buffers' addresses. On CUDA that work joins graphs, which replay it without the call.
+    ///
+    /// ```
+    /// # let stream = gpu_core::Device::open("cpu")?.stream()?;
+    /// let (mut data, len) = (stream.zeros::<f32>(4)?, 4);
+    /// // SAFETY: nothing is queued here. A library would get the stream, the pointer and `len`.
+    /// unsafe { stream.enqueue_pure(&len, (&mut data,), move |_raw| Ok(()))? };
+    /// # Ok::<(), gpu_core::Error>(())
+    /// ```
+    ///
+    /// # Safety
+    ///
+    /// As for `enqueue_raw`, and:
+    ///
+    /// - two closures of one type must queue the same work if their keys feed a hasher the same bytes
+    ///   and their pointers are equal. Either may then be called late, on any thread, or not at all;
+    /// - the work must touch no memory but the buffers, so the library's workspace must be among them;
+    /// - `work` must suit stream capture, must not call this crate, and must own none of its handles.
+    pub unsafe fn enqueue_pure<M, F>(
+        &self,
+        key: &impl Hash,
+        mut buffers: impl KernelArgs<M>,
+        work: F,
+    ) -> Result<()>
+    where
+        F: Fn(RawScope<'_>) -> Result<()> + Send + Sync + 'static,
+    {
+        if !self.shared().queues.runtime.abilities.branches {
+            return buffers.with_list(|buffers| self.enqueue(buffers, work, false));
+        }
+        let mut bytes = Key::default();
+        (TypeId::of::<F>(), key).hash(&mut bytes);
+        buffers.with_list(|buffers| {
+            let foreign = self.foreign(buffers, work, false)?;
+            let call = Operation::Node(Node::Call(&foreign, &bytes.0));
+            self.queue().submit(call, buffers.uses()).map(drop)
+        })
+    }
+
     /// Queues `work` to run on another host thread when the stream reaches it. Later work waits for
     /// it. On the CPU device, the pointers are ordinary ones, so this is how Rust code works on
     /// buffers in place. An error or a panic in it is reported by the next wait on the stream.
@@ -125,14 +185,23 @@ impl Stream {
         work: impl Fn(RawScope<'_>) -> Result<()> + Send + Sync + 'static,
         on_host: bool,
     ) -> Result<()> {
-        let foreign = Foreign {
-            function: Arc::new(move |stream, pointers| work(RawScope { stream, pointers })),
-            pointers: self.pointers(buffers)?,
-            on_host,
-        };
+        let foreign = self.foreign(buffers, work, on_host)?;
         self.queue()
             .submit(Operation::Foreign(&foreign), buffers.uses())
             .map(drop)
+    }
+
+    fn foreign(
+        &self,
+        buffers: ArgList<'_>,
+        work: impl Fn(RawScope<'_>) -> Result<()> + Send + Sync + 'static,
+        on_host: bool,
+    ) -> Result<Foreign> {
+        Ok(Foreign {
+            function: Arc::new(move |stream, pointers| work(RawScope { stream, pointers })),
+            pointers: self.pointers(buffers)?,
+            on_host,
+        })
     }
 
     fn pointers(&self, buffers: ArgList<'_>) -> Result<SmallVec<[u64; 6]>> {

@@ -32,14 +32,15 @@ impl Stream {
     /// The arguments are checked against the kernel's signature, and the shape against its limits
     /// and the device's. If either is wrong, nothing runs. The buffers among the arguments are
     /// ordered with other streams, and may be dropped as soon as this returns. No memory is
-    /// allocated. See the [crate's example](crate).
+    /// allocated, except while the stream learns a run that recurs. See the [crate's example](crate).
     ///
     /// # Safety
     ///
     /// What the kernel does cannot be checked. With this shape and these arguments it must:
     ///
     /// - stay within the buffers that it is given, and use their elements as types that fit them;
-    /// - write only to those passed as `&mut`, and to its library's globals;
+    /// - write only to those passed as `&mut`, and to its library's globals. A buffer passed as `&` is
+    ///   ordered as written where the kernel's PTX shows the write, but nothing else may be using it;
     /// - reach other memory only if that stays allocated and is ordered with this launch, which
     ///   [`Args::uses`](crate::Args::uses) sees to;
     /// - have no data race that its correctness or its indexing depends on.

@@ -17,6 +17,9 @@ use crate::{Error, Result};
 /// another has used, it waits for that work on the device. Streams that only read the same buffer
 /// overlap freely. Clones are the same stream, and dropping it does not wait or cancel anything.
 ///
+/// On CUDA, work that recurs may be held for up to a millisecond, to be submitted as a graph in which
+/// independent kernels overlap. The results are those of running it in order.
+///
 /// ```
 /// let device = gpu_core::Device::open("cpu")?;
 /// let (first, second) = (device.stream()?, device.stream()?);
@@ -81,11 +84,14 @@ impl Stream {
 
     /// Runs `work`, and submits the launches that it makes on this stream together.
     ///
+    /// On CUDA a stream does this by itself for runs that recur, unless other libraries can see it or
+    /// the buffers. Inside a batch it does so regardless, and for as long as it takes to fill a graph.
+    ///
     /// Write the code inside as usual: arguments, buffers and grids may change on every call. From
     /// the third time that a sequence of kernels occurs, it goes to the device as a cached graph,
     /// which costs a fraction of launching each kernel.
     ///
-    /// Results are always those of launching directly. A copy, a wait, another stream's use of a
+    /// Results are always those of launching directly. A large upload, a wait, another stream's use of a
     /// buffer, or taking a raw handle first submits what is pending, and so does leaving `work` by
     /// an error or a panic. Another library that knows the stream must be called inside
     /// [`with_raw`](Self::with_raw) or [`Device::with_current`], which do the same. Batches nest. On

@@ -34,6 +34,11 @@ pub struct DeviceInfo {
 }
 
 impl DeviceInfo {
+    /// A grid of up to this many blocks leaves room for the next kernel's to start beside it.
+    pub(crate) fn few_blocks(&self) -> u32 {
+        self.compute_units * 8
+    }
+
     /// A description for a back end to fill in: one compute unit, 32 lanes, no memory, default limits.
     pub fn new(backend: &'static str, index: u32, name: impl Into<String>, target: Target) -> Self {
         Self {

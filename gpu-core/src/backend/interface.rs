@@ -111,6 +111,11 @@ pub unsafe trait Backend: Send + Sync + 'static {
     /// Queues a copy. Host memory may be ordinary memory, and stays valid until the copy has run.
     unsafe fn copy(&self, stream: RawStream, transfer: Transfer) -> Result<()>;
 
+    /// Queues an upload of up to [`LONGEST_WRITE`] bytes, which are copied before it returns.
+    unsafe fn write(&self, stream: RawStream, to: u64, bytes: &[u8]) -> Result<()> {
+        Err(Error::unsupported("small writes"))
+    }
+
     /// Queues a fill.
     unsafe fn fill(&self, stream: RawStream, fill: Fill) -> Result<()>;
 
@@ -154,6 +159,22 @@ pub unsafe trait Backend: Send + Sync + 'static {
     /// call may wait for the device, and no kernel in the graph reads `%nclusterid`.
     unsafe fn create_resizable_graph(&self, commands: &[Command<'_>]) -> Result<RawGraph> {
         Err(Error::unsupported("resizable graphs"))
+    }
+
+    /// Does now whatever would make the first resizable graph wait for the device.
+    fn prepare_resizable_graphs(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Like `create_graph` or `create_resizable_graph`, with no order among the commands but that of
+    /// the edges, which are sorted by [`Edge::to`].
+    unsafe fn create_branched_graph(
+        &self,
+        commands: &[Command<'_>],
+        edges: &[Edge],
+        resizable: bool,
+    ) -> Result<RawGraph> {
+        Err(Error::unsupported("graphs with branches"))
     }
 
     /// Replaces a launch by another of the same kernel, or a fill by another fill. Launches of the

@@ -21,8 +21,8 @@ mod offload;
 
 pub use interface::Backend;
 pub use types::{
-    Abilities, Command, Direction, Fill, HostFn, KernelLimits, Launch, Memory, RawContext,
-    RawEvent, RawGraph, RawKernel, RawModule, RawStream, Transfer,
+    Abilities, Call, Command, Direction, Edge, Fill, HostFn, KernelLimits, LONGEST_WRITE, Launch,
+    Memory, RawContext, RawEvent, RawGraph, RawKernel, RawModule, RawStream, Transfer,
 };
 
 use crate::Result;

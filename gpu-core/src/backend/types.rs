@@ -1,10 +1,11 @@
 //! The values that cross the [`Backend`](super::Backend) trait.
 
 use std::ffi::c_void;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use gpu_image::Param;
 
-use crate::Result;
+use crate::{Error, ErrorKind, Result};
 
 macro_rules! handles {
     ($($(#[$doc:meta])* $name:ident;)*) => {$(
@@ -38,7 +39,7 @@ handles! {
     RawModule;
     /// A back end's kernel: a `CUfunction` on CUDA, a `hipFunction_t` on HIP.
     RawKernel;
-    /// A back end's executable chain of [`Command`]s.
+    /// A back end's executable graph of [`Command`]s.
     RawGraph;
 }
 
@@ -50,6 +51,10 @@ pub struct Abilities {
     pub graphs: bool,
     /// `update_graph` works, and updating beats launching directly.
     pub graph_updates: bool,
+    /// `create_branched_graph` and `write` work, and `update_graph` takes every kind of command.
+    pub branches: bool,
+    /// PTX may use `griddepcontrol`, and [`Edge::early`] is heeded.
+    pub early_start: bool,
     /// Launches may have a cluster shape.
     pub clusters: bool,
     /// Large copies of ordinary memory are faster through [`Memory::Pinned`].
@@ -143,6 +148,8 @@ pub struct Transfer {
     pub from: u64,
     /// The length.
     pub bytes: usize,
+    /// A side on the device may be other than plain memory from `allocate`: a `__constant__`, say.
+    pub is_special: bool,
 }
 
 impl Transfer {
@@ -157,6 +164,7 @@ impl Transfer {
             to,
             from,
             bytes,
+            is_special: false,
         }
     }
 }
@@ -181,6 +189,55 @@ pub enum Command<'a> {
     Launch(Launch<'a>),
     Copy(Transfer),
     Fill(Fill),
+    /// Puts up to [`LONGEST_WRITE`] bytes at an address. Only with [`Abilities::branches`].
+    Write(u64, &'a [u8]),
+    /// Only with [`Abilities::branches`].
+    Call(Call<'a>),
+}
+
+/// The most bytes in a [`Command::Write`].
+pub const LONGEST_WRITE: usize = 256;
+
+/// Another library's call, which queues the same work whenever it is made, and may be captured.
+#[derive(Clone, Copy)]
+pub struct Call<'a> {
+    pub(crate) function: &'a dyn Fn(RawStream, &[u64]) -> Result<()>,
+    pub(crate) pointers: &'a [u64],
+}
+
+impl Call<'_> {
+    /// Makes the call, for which the device must be current. It never unwinds.
+    pub fn queue(&self, stream: RawStream) -> Result<()> {
+        let call = AssertUnwindSafe(|| (self.function)(stream, self.pointers));
+        let panicked = |_| Err(Error::new(ErrorKind::Backend, "a pure call panicked"));
+        catch_unwind(call).unwrap_or_else(panicked)
+    }
+}
+
+impl std::fmt::Debug for Call<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Call").field(&self.pointers).finish()
+    }
+}
+
+/// Makes one command of a graph follow an earlier one.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Edge {
+    /// The earlier command's index.
+    pub from: usize,
+    /// The later command's index.
+    pub to: usize,
+    /// If the later one is a launch, its kernel begins with `griddepcontrol.wait`. It may start early.
+    pub early: bool,
+}
+
+impl Edge {
+    /// Those of some sorted edges that lead to one command.
+    pub fn leading_to(edges: &[Self], to: usize) -> &[Self] {
+        let start = edges.partition_point(|edge| edge.to < to);
+        &edges[start..edges.partition_point(|edge| edge.to <= to)]
+    }
 }
 
 /// A function for a stream to run on the host. It is told whether the work before it succeeded,

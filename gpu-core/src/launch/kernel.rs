@@ -1,14 +1,14 @@
 //! A kernel, with all that its launches are checked against.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, OnceLock};
 
-use gpu_image::{KernelInfo, Param};
+use gpu_image::{Effects, KernelInfo, Param};
 
 use super::list::Slot;
 use super::words::Outline;
 use crate::memory::Module;
 use crate::queue::Code;
-use crate::{Error, ErrorKind, KernelLimits, Result};
+use crate::{Error, ErrorKind, KernelLimits, Result, process};
 
 pub(crate) struct Loaded {
     pub module: Arc<Module>,
@@ -20,6 +20,11 @@ pub(crate) struct Loaded {
     /// With up to this many blocks, of up to this many threads, a one-dimensional shape is sure to
     /// pass, so most launches need no other check.
     pub(super) roomy: [u32; 2],
+    /// Whether the device's streams batch by themselves.
+    pub(super) may_be_held: bool,
+    /// By the mask of the arguments that are buffers. Nearly all kernels only ever see the first.
+    first_proof: OnceLock<(u64, Effects)>,
+    proofs: Mutex<Vec<(u64, Effects)>>,
 }
 
 impl Loaded {
@@ -60,6 +65,32 @@ impl Loaded {
             outline: Outline::new(&slots),
             slots,
             roomy: [info.required_block().map_or(blocks as u32, |_| 0), block],
+            may_be_held: device.queues.runtime.abilities.graph_updates,
+            first_proof: OnceLock::new(),
+            proofs: Mutex::default(),
         })
+    }
+
+    /// What it does to memory, when the arguments in the mask are buffers.
+    #[inline(always)]
+    pub(super) fn effects(&self, buffers: u64) -> Effects {
+        match self.first_proof.get() {
+            Some((mask, effects)) if *mask == buffers => *effects,
+            _ => self.prove(buffers),
+        }
+    }
+
+    #[inline(never)]
+    fn prove(&self, buffers: u64) -> Effects {
+        let Ok(mut proofs) = process::lock(&self.proofs) else {
+            return Effects::UNKNOWN;
+        };
+        if let Some((_, effects)) = proofs.iter().find(|(mask, _)| *mask == buffers) {
+            return *effects;
+        }
+        let effects = self.code.origin.effects(self.code.info.symbol(), buffers);
+        proofs.push((buffers, effects));
+        self.first_proof.get_or_init(|| (buffers, effects));
+        effects
     }
 }

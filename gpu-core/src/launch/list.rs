@@ -140,12 +140,33 @@ impl<'a> ArgList<'a> {
         &self.all[..self.passed]
     }
 
+    /// A bit for each of the first 64 arguments that is a buffer.
     #[inline(always)]
+    pub(crate) fn buffers(self) -> u64 {
+        let mut mask = 0;
+        for (index, arg) in self.passed().iter().enumerate().take(64) {
+            mask |= u64::from(arg.memory.is_some()) << index;
+        }
+        mask
+    }
+
     pub(crate) fn uses(self) -> impl Iterator<Item = Use<'a>> + Clone {
+        self.uses_writing(0)
+    }
+
+    /// The buffers in the mask count as written, however they were passed.
+    #[inline(always)]
+    pub(crate) fn uses_writing(self, written: u64) -> impl Iterator<Item = Use<'a>> + Clone {
         self.all.iter().enumerate().filter_map(
             #[inline(always)]
             move |(index, arg)| {
-                let used = arg.memory.map(|memory| memory.span.used(memory.access))?;
+                let memory = arg.memory?;
+                let used = memory
+                    .span
+                    .used(match index < 64 && written >> index & 1 == 1 {
+                        true => Access::Write,
+                        false => memory.access,
+                    });
                 Some(if index < self.passed {
                     used.through(index)
                 } else {

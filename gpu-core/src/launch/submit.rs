@@ -2,6 +2,7 @@
 
 use std::ffi::c_void;
 
+use gpu_image::ParamKind;
 use smallvec::SmallVec;
 
 use super::check;
@@ -11,7 +12,7 @@ use super::list::{ArgList, SLACK};
 use super::words::Frame;
 use crate::Result;
 use crate::memory::Shared;
-use crate::queue::{Node, Operation, Queue, Shape};
+use crate::queue::{Node, Operation, Queue, Reach, Shape};
 
 /// `None`, with nothing queued, unless the launch is valid, is one-dimensional, and has only small
 /// arguments. `device` is the queue's.
@@ -66,12 +67,36 @@ fn submit(
     pointers: &[*const c_void],
     args: ArgList<'_>,
 ) -> Result<()> {
+    let buffers = args.buffers();
+    let effects = kernel.effects(buffers);
+    let strays = effects.reads_elsewhere || effects.is_unbounded;
     let launch = Node::Launch {
+        reach: Reach {
+            reads_anything: effects.reads_elsewhere,
+            is_barrier: effects.is_unbounded,
+            is_seen: strays && kernel.may_be_held && has_a_raw_address(kernel, bytes, buffers),
+        },
         code: &kernel.code,
         shape,
         bytes,
         pointers,
     };
-    let uses = args.uses().chain([kernel.module.launched()]);
+    let uses = args
+        .uses_writing(effects.writes)
+        .chain([kernel.module.launched()]);
     queue.submit(Operation::Node(launch), uses).map(drop)
+}
+
+/// Whether any argument that is not a buffer holds what could be an address.
+#[inline(never)]
+fn has_a_raw_address(kernel: &Loaded, bytes: &[u8], buffers: u64) -> bool {
+    let params = kernel.code.params.iter().enumerate();
+    let mut others = params.filter(|(index, param)| {
+        let is_buffer = *index < 64 && buffers >> index & 1 == 1;
+        !is_buffer && param.kind() != ParamKind::Float
+    });
+    others.any(|(_, param)| {
+        let (words, _) = bytes[param.offset()..][..param.size()].as_chunks();
+        (words.iter()).any(|word| (1 << 32..1 << 57).contains(&u64::from_ne_bytes(*word)))
+    })
 }

@@ -9,7 +9,7 @@ use super::module::Module;
 use super::pool::{Block, Free};
 use super::shared::Shared;
 use crate::backend::{Memory, Transfer};
-use crate::order::{Access, Garbage, Resource, Stamps, Tracker, Use};
+use crate::order::{Access, Custody, Garbage, Place, Resource, Stamps, Tracker, Use};
 use crate::queue::Queue;
 use crate::{Error, ErrorKind, Result, process};
 
@@ -115,14 +115,8 @@ impl Allocation {
             return Self::direct(device, Memory::Device, bytes);
         }
         queue.recycle();
-        let take = || {
-            (device.pool).take(
-                queues,
-                bytes,
-                timeline,
-                std::mem::replace(&mut scarce, true),
-            )
-        };
+        let take =
+            || (device.pool).take(queues, bytes, queue, std::mem::replace(&mut scarce, true));
         let Free { block, users } = (device.with_room(take))
             .map_err(|error| explain_shortage(device, error, Memory::Device, bytes))?;
         let unfinished = users.iter().filter(|stamp| !queues.has_finished(*stamp));
@@ -147,17 +141,37 @@ impl Allocation {
     }
 
     #[inline]
+    pub fn custody(&self) -> Custody {
+        match self.owner {
+            Owner::Empty | Owner::Pool(_) | Owner::Direct(Memory::Device) => {
+                match self.exposed.load(Relaxed) {
+                    true => Custody::Exposed,
+                    false => Custody::Ours,
+                }
+            }
+            _ => Custody::Shared,
+        }
+    }
+
+    #[inline]
     pub fn used(self: &Arc<Self>, access: Access) -> Use<'_> {
+        let place = Place {
+            address: self.address,
+            bytes: self.bytes,
+            custody: self.custody(),
+        };
         if let Owner::Global(module) = &self.owner {
             // Any kernel of the module may touch a global. Launches count as reads of the module, so
             // that they overlap each other, and every access to a global as a write.
-            return Use::new(self, module.tracker(), Access::Write);
+            let used = Use::new(self, module.tracker(), Access::Write);
+            return Use { place, ..used };
         }
         let kept = Arc::strong_count(self) > 1;
         // Pairs with the drop of the last graph that held this, whose marks we must see.
         fence(Acquire);
         Use {
             kept,
+            place,
             on_host: self.host_address().is_some(),
             ..Use::new(self, &self.tracker, access)
         }
@@ -334,7 +348,10 @@ impl<'a> Span<'a> {
 
     /// The copy that writes it from the host's memory, or reads it into that.
     pub(super) fn transfer(&self, access: Access, host: u64) -> Transfer {
-        Transfer::with_host(access == Access::Write, self.address(), host, self.bytes)
+        Transfer {
+            is_special: self.allocation.custody() == Custody::Shared,
+            ..Transfer::with_host(access == Access::Write, self.address(), host, self.bytes)
+        }
     }
 
     /// The caller keeps the part within the span.

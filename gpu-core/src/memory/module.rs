@@ -4,7 +4,7 @@ use std::mem::{ManuallyDrop, take};
 use std::sync::{Arc, Mutex};
 
 use gpu_compile::Compiler;
-use gpu_image::{Image, KernelInfo, Source, Unit};
+use gpu_image::{Image, KernelInfo, Program, Source, Unit};
 
 use super::shared::Shared;
 use crate::backend::RawModule;
@@ -13,10 +13,15 @@ use crate::queue::Origin;
 use crate::trace::span;
 use crate::{Error, ErrorKind, Result, process};
 
+/// The driver takes about half a second over this much PTX, the first time that it sees it.
+const MOST_PTX_FOR_A_CUBIN: usize = 256 << 10;
+
 pub(crate) struct Module {
     pub device: Arc<Shared>,
     pub raw: RawModule,
     pub image: Image,
+    /// What the driver was given, which may have been edited to start early.
+    loaded: Image,
     pub origin: Arc<Origin>,
     /// The kernels of an opaque image, as the driver tells them.
     hidden: Vec<KernelInfo>,
@@ -35,7 +40,7 @@ impl Module {
             let is_its_ptx =
                 |ptx: &&Image| ptx.ptx_version().is_some() && ptx.target() == image.target();
             let readable = unit.images().iter().find(is_its_ptx).unwrap_or(image);
-            match Self::load(device, image, readable, level) {
+            match Self::load(device, image, readable, unit.source().is_some(), level) {
                 Err(error) if error.kind() == ErrorKind::NoCode => {
                     refusal = refusal.or(Some(error))
                 }
@@ -77,21 +82,23 @@ impl Module {
         if let Some(version) = device.queues.runtime.abilities.cuda_version {
             compiler = compiler.driver_version(version);
         }
-        let image = process::starting(|| Ok(compiler.compile(source)?))?;
-        Self::load(device, &image, &image, None)
+        let (image, ptx) = process::starting(|| Ok(compiler.compile_with_ptx(source)?))?;
+        Self::load(device, &image, ptx.as_ref().unwrap_or(&image), true, None)
     }
 
-    /// `readable` is the same code, in the form that tells the most about it.
+    /// `readable` is the same code, in the form that tells the most about it. It may be loaded in
+    /// place of a cubin only if we compiled that, since others may have given the assembler options.
     fn load(
         device: &Arc<Shared>,
         image: &Image,
         readable: &Image,
+        is_our_build: bool,
         level: Option<u32>,
     ) -> Result<Arc<Self>> {
         span!("load", bytes = image.bytes().len());
         // Loading waits for running kernels anyway.
         device.queues.reap(true);
-        let load = || {
+        let load = |image: &Image| {
             // SAFETY: the image suits the device, and the module keeps it until after the unload.
             device.call(|backend| unsafe {
                 match level {
@@ -100,12 +107,34 @@ impl Module {
                 }
             })
         };
-        let raw = device.with_room(|| process::starting(load))?;
+        let load = |image: &Image| device.with_room(|| process::starting(|| load(image)));
+        let may_edit = image.ptx_version().is_some()
+            || (is_our_build && readable.bytes().len() <= MOST_PTX_FOR_A_CUBIN);
+        let few_blocks = device.info.few_blocks();
+        // A cubin from a compiler that is newer than the driver loads, though its PTX would not.
+        let driver = (device.queues.runtime.abilities.cuda_version)
+            .filter(|_| image.ptx_version().is_none());
+        let newest = driver.map(|it| {
+            (
+                (it / 1000).saturating_sub(4),
+                (it % 1000 / 10).saturating_sub(1),
+            )
+        });
+        let early = (may_edit && device.queues.runtime.abilities.early_start)
+            .then(|| Program::new(readable)?.starting_early(few_blocks, newest))
+            .flatten();
+        // Whatever is wrong with the code is reported of the code as it was given.
+        let early = early.and_then(|(code, waiting)| Some((load(&code).ok()?, code, waiting)));
+        let (raw, loaded, waiting) = match early {
+            Some(early) => early,
+            None => (load(image)?, image.clone(), Default::default()),
+        };
         let mut module = Self {
             device: device.clone(),
             raw,
             image: image.clone(),
-            origin: Origin::new(readable.clone()),
+            loaded,
+            origin: Origin::new(readable.clone(), waiting),
             hidden: Vec::new(),
             tracker: Tracker::new(0, []),
             leftovers: Mutex::default(),
@@ -181,7 +210,7 @@ impl Module {
     fn retire(&self) -> Result<()> {
         self.keep_until(&self.tracker.before(Access::Write)?)?;
         let (kernels, users) = take(&mut *process::lock(&self.leftovers)?);
-        let (queues, image) = (&self.device.queues, ManuallyDrop::new(self.image.clone()));
+        let (queues, image) = (&self.device.queues, ManuallyDrop::new(self.loaded.clone()));
         queues.forget_graphs(Some(&self.origin))?;
         queues.retire(Garbage::Module(self.raw, image, kernels), users);
         Ok(())
@@ -198,7 +227,7 @@ impl Drop for Module {
     fn drop(&mut self) {
         if self.retire().is_err() {
             // The module stays loaded, and the runtime may point into the image.
-            std::mem::forget(self.image.clone());
+            std::mem::forget(self.loaded.clone());
         }
     }
 }

@@ -6,8 +6,8 @@ use bytemuck::Pod;
 
 use super::allocation::{Allocation, Span};
 use super::shared::Shared;
-use crate::backend::{Direction, Fill, Transfer};
-use crate::order::{Access, Use};
+use crate::backend::{Direction, Fill, LONGEST_WRITE, Transfer};
+use crate::order::{Access, Custody, Use};
 use crate::queue::{Node, Operation, Queue};
 use crate::trace::span;
 use crate::{Error, ErrorKind, Result, process};
@@ -68,8 +68,10 @@ pub(crate) fn copy(device: &Shared, queue: &Queue, to: Span<'_>, from: Span<'_>)
 }
 
 fn on_device(to: Span<'_>, from: Span<'_>) -> Transfer {
+    let is_shared = |span: Span<'_>| span.allocation.custody() == Custody::Shared;
     Transfer {
         direction: Direction::DeviceToDevice,
+        is_special: is_shared(to) || is_shared(from),
         ..to.transfer(Access::Write, from.address())
     }
 }
@@ -79,6 +81,13 @@ pub(crate) fn write(queue: &Queue, to: Span<'_>, data: &[u8]) -> Result<()> {
     span!("write", bytes = data.len());
     if data.is_empty() {
         return Ok(());
+    }
+    let is_node = data.len() <= LONGEST_WRITE && to.allocation.custody() != Custody::Shared;
+    if is_node && to.device().queues.runtime.abilities.branches {
+        let write = || Operation::Node(Node::Write(to.address(), data));
+        let uses = [to.used(Access::Write).through(0)];
+        let submit = || queue.submit(write(), uses.into_iter()).map(drop);
+        return to.device().with_room(submit);
     }
     if !queue.is_recording() {
         return write_now(queue, to, data);

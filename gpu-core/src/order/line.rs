@@ -88,6 +88,12 @@ impl Line {
         used.tracker.try_mark(self.latest(), used.access, follows)
     }
 
+    /// Marks a use by the latest operation, whose conflicts have been seen to.
+    pub fn mark(&self, used: &Use<'_>) {
+        let follows = |stamp| self.follows(stamp);
+        used.tracker.mark(self.latest(), used.access, follows);
+    }
+
     /// The earliest fence that completes no earlier than `ticket`.
     pub fn fence_after(&self, ticket: u64) -> Option<Fence> {
         let index = self.fences.partition_point(|fence| fence.ticket < ticket);

@@ -17,4 +17,4 @@ pub(crate) use retire::{Garbage, Retired};
 pub(crate) use runtime::{Handle, Marker, Runtime};
 pub(crate) use timeline::Timeline;
 pub(crate) use tracker::{Access, Stamp, Stamps, Tracker};
-pub(crate) use uses::{Resource, Use};
+pub(crate) use uses::{Custody, Place, Resource, Use};

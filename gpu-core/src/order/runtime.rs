@@ -18,6 +18,8 @@ pub(crate) struct Runtime {
     /// The last few different kernels launched, newest first. Races only blur a hint.
     latest: [AtomicU64; 4],
     names: Mutex<HashMap<u64, String>>,
+    /// Whether resizable graphs have been wanted, and whether the back end has been readied for them.
+    resizing: [AtomicBool; 2],
 }
 
 impl Runtime {
@@ -26,6 +28,8 @@ impl Runtime {
             (backend.abilities(), process::switch("GPU_LAUNCH_BLOCKING"));
         abilities.unpooled |= process::switch("GPU_NO_POOL");
         abilities.graphs &= !blocking;
+        abilities.branches &= abilities.graphs;
+        abilities.early_start &= abilities.branches;
         Self {
             abilities,
             blocking,
@@ -33,6 +37,7 @@ impl Runtime {
             lost: OnceLock::new(),
             latest: Default::default(),
             names: Mutex::default(),
+            resizing: Default::default(),
         }
     }
 
@@ -88,6 +93,23 @@ impl Runtime {
                 error
             })
         })
+    }
+
+    /// Whether a resizable graph can be built with no wait for the device. Asking brings that about.
+    pub fn resizes_at_once(&self) -> bool {
+        self.resizing[0].store(true, Relaxed);
+        self.resizing[1].load(Relaxed)
+    }
+
+    #[inline]
+    pub fn wants_to_resize(&self) -> bool {
+        self.resizing[0].load(Relaxed) && !self.resizing[1].load(Relaxed)
+    }
+
+    /// For a time when the device is idle. A failure shows when a graph is built.
+    pub fn prepare_to_resize(&self) {
+        let _ = self.call(|backend| backend.prepare_resizable_graphs());
+        self.resizing[1].store(true, Relaxed);
     }
 
     /// Gives a kernel the number by which launches and batches know it.

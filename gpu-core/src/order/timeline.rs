@@ -1,7 +1,8 @@
 //! How far a stream's work has run, and the failure in it that nobody has been told of.
 
+use std::ops::Range;
 use std::sync::Mutex;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use crate::{Error, ErrorKind, Result, process};
@@ -11,6 +12,8 @@ use crate::{Error, ErrorKind, Result, process};
 #[derive(Default)]
 pub(crate) struct Timeline {
     completed: AtomicU64,
+    /// The latest node's ticket, as a hint for the pool.
+    issued: AtomicU64,
     failure: Mutex<Option<Error>>,
     /// Spares every successful wait the lock.
     failed: AtomicBool,
@@ -20,6 +23,21 @@ impl Timeline {
     #[inline]
     pub fn has_finished(&self, ticket: u64) -> bool {
         self.completed.load(Acquire) >= ticket
+    }
+
+    #[inline]
+    pub fn note_issued(&self, ticket: u64) {
+        self.issued.store(ticket, Relaxed);
+    }
+
+    /// The unfinished tickets among the latest `count` that were noted.
+    #[inline]
+    pub fn recent(&self, count: u64) -> Range<u64> {
+        let issued = self.issued.load(Relaxed);
+        issued
+            .saturating_sub(count)
+            .max(self.completed.load(Relaxed))
+            + 1..issued + 1
     }
 
     /// Takes in the outcome of a wait or a query for `ticket`. A fault is kept, to be reported.

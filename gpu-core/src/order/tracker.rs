@@ -60,7 +60,8 @@ impl FromIterator<Stamp> for Stamps {
 ///
 /// One timeline's tickets are kept inline, and need no lock until another comes. Conflicting uses
 /// are never concurrent: Rust's borrows or a claim keep them apart, and make these stores visible.
-/// A read looks only at the write, so its cost does not grow with the number of streams.
+/// The exception is a kernel that may write a buffer which it was lent by `&`. Such a race has no
+/// right order, but no mark is lost to it. A read looks only at the write, so its cost does not grow with the number of streams.
 pub(crate) struct Tracker {
     timeline: usize,
     used: AtomicU64,
@@ -123,7 +124,7 @@ impl Tracker {
     #[inline(always)]
     pub fn try_mark(&self, stamp: Stamp, access: Access, follows: impl Fn(Stamp) -> bool) -> bool {
         if self.timeline != stamp.timeline || self.others.get().is_some() {
-            return self.try_mark_among_others(stamp, access, &follows);
+            return self.mark_among_others(stamp, access, &follows, false);
         }
         self.used.store(stamp.ticket, Relaxed);
         if access == Access::Write {
@@ -133,22 +134,34 @@ impl Tracker {
         true
     }
 
-    fn try_mark_among_others(
+    pub fn mark(&self, stamp: Stamp, access: Access, follows: impl Fn(Stamp) -> bool) {
+        if !self.try_mark(stamp, access, &follows) {
+            self.mark_among_others(stamp, access, &follows, true);
+        }
+    }
+
+    fn mark_among_others(
         &self,
         stamp: Stamp,
         access: Access,
         follows: &dyn Fn(Stamp) -> bool,
+        regardless: bool,
     ) -> bool {
         let mut others = self.others();
-        if !self.conflicts(Some(&others), access).all(follows) {
+        let own = [&self.used, &self.written].map(|cell| (cell, cell.load(Relaxed)));
+        let is_clear = self.conflicts(Some(&others), access).all(follows);
+        if !is_clear && !regardless {
             return false;
         }
         if access == Access::Write {
             // Whoever follows this write follows all that came before it.
-            self.used.store(0, Relaxed);
-            self.written.store(0, Relaxed);
-            others.used.0.clear();
-            others.written.0.clear();
+            if is_clear {
+                for (cell, seen) in own {
+                    let _ = cell.compare_exchange(seen, 0, Relaxed, Relaxed);
+                }
+                others.used.0.clear();
+                others.written.0.clear();
+            }
             others.written.add(stamp);
             self.blank.store(false, Relaxed);
         }

@@ -37,6 +37,25 @@ impl Keep for Arc<dyn Resource> {
     }
 }
 
+/// Who can reach some memory.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Custody {
+    #[default]
+    Ours,
+    /// It is ours, and its address has been handed out.
+    Exposed,
+    /// It is the host's too, another library's, or a module's variable.
+    Shared,
+}
+
+/// Where a resource is. Code is nowhere.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Place {
+    pub address: u64,
+    pub bytes: usize,
+    pub custody: Custody,
+}
+
 /// What an operation does to one resource.
 #[derive(Clone, Copy)]
 pub(crate) struct Use<'a> {
@@ -46,6 +65,7 @@ pub(crate) struct Use<'a> {
     /// A graph or a tensor holds the resource too.
     pub kept: bool,
     pub on_host: bool,
+    pub place: Place,
     /// Which of the operation's arguments points to it, if one does.
     pub operand: Option<u32>,
 }
@@ -59,6 +79,7 @@ impl<'a> Use<'a> {
             access,
             kept: false,
             on_host: false,
+            place: Place::default(),
             operand: None,
         }
     }

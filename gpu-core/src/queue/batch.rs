@@ -1,99 +1,95 @@
-//! Holding launches back, and submitting recurring runs of them as patched graphs.
+//! Deciding which nodes to hold back, and for how long.
 //!
-//! A batch is cut into pieces. Each piece is known by its position and its sequence of kernels. One
-//! that keeps coming back gets a graph, and from then on only the steps that differ are patched.
-//! Where its grids keep changing, it gets a resizable graph. Failing that, each set of grids that
-//! keeps coming back gets a graph of its own.
+//! Inside `Stream::batch`, all are held until their piece is full. Outside it, a node is held only
+//! while it continues a piece that has recurred, and the piece goes as soon as its last node comes.
 
-use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use super::list::{GraphKind, List, Step};
+use super::alarm::Alarm;
+use super::cache::{Cache, Outlet};
+use super::footprint::Footprint;
+use super::list::List;
 use super::node::{Node, Origin};
+use super::pattern::{Pattern, SHORTEST};
 use crate::Result;
-use crate::backend::{RawGraph, RawStream};
-use crate::order::{Garbage, Retired, Runtime, Stamp};
+use crate::order::Retired;
 use crate::process::ThreadToken;
 use crate::trace::span;
 
-/// A shorter piece gains too little from a graph.
-const SHORTEST_GRAPH: usize = 3;
-/// Building a graph costs about as much as launching its piece twice.
-const SIGHTINGS_TO_BUILD: u32 = 3;
-/// Patching a grid costs several times what an argument does, and a sixth of building the node.
-const SIGHTINGS_TO_SPECIALISE: u32 = 6;
-const MOST_GRAPHS: usize = 256;
-const MOST_CANDIDATES: usize = 4096;
-/// Positions wrap here, so that a very long batch reuses its own graphs.
-const POSITIONS: usize = 64;
+/// A silence this long ends a run.
+const PAUSE: Duration = Duration::from_micros(200);
 
-/// Early pieces are short, so that the device starts early and works while the next is patched.
-fn piece_length(position: usize) -> usize {
-    match position {
-        0 => 8,
-        1 => 16,
-        2..5 => 32,
-        _ => 64,
-    }
-}
+/// Watching costs a launch a little. Where it finds nothing, so many launches pass before it resumes.
+const LAUNCHES_ASIDE: u32 = 1 << 16;
 
-#[derive(Default)]
+/// A plain launch reads only the first two fields.
+#[repr(C)]
 pub(super) struct Batch {
+    /// How many more launches run unwatched.
+    aside: u32,
     /// The thread inside `Stream::batch`. Other threads' work goes straight to the stream.
     owner: Option<ThreadToken>,
-    position: usize,
+    /// Empty, or else all of the pattern's piece so far.
     pending: List,
-    /// Counts pieces, as a clock for the cache.
-    now: u64,
-    graphs: HashMap<u64, Cached>,
-    candidates: HashMap<u64, Candidate>,
-}
-
-struct Cached {
-    graph: RawGraph,
-    /// What the graph holds now.
-    list: List,
-    last_launch: Stamp,
-    last_seen: u64,
-}
-
-struct Candidate {
-    sightings: u32,
-    first_seen: u64,
-}
-
-impl Cached {
-    fn retire(self, retired: &Retired) {
-        let users = [self.last_launch].into_iter().collect();
-        retired.add(Garbage::Graph(self.graph), users);
-    }
+    pattern: Pattern,
+    cache: Cache,
+    alarm: Alarm,
+    /// When the program last got its turn back, or the hold began. `None` between runs.
+    since: Option<Instant>,
+    /// The program's own time over this piece, before `since`.
+    busy: Duration,
 }
 
 impl Batch {
-    /// Returns false if some thread has it open already.
-    pub fn open(&mut self) -> bool {
-        let is_free = self.owner.is_none();
-        if is_free {
-            (self.owner, self.position) = (Some(ThreadToken::current()), 0);
+    pub fn new(alarm: Alarm) -> Self {
+        Self {
+            aside: 0,
+            owner: None,
+            pending: List::default(),
+            pattern: Pattern::default(),
+            cache: Cache::default(),
+            alarm,
+            since: None,
+            busy: Duration::ZERO,
         }
-        is_free
     }
 
-    pub fn close(&mut self) {
-        self.owner = None;
+    /// Whether a launch is to run with no more ado.
+    #[inline(always)]
+    pub fn lets_pass(&mut self) -> bool {
+        let passes = self.aside > 0 && self.owner.is_none();
+        self.aside -= u32::from(passes);
+        passes
     }
 
-    /// Whether this thread is inside the batch, and the node can be patched in a graph.
+    pub fn stand_aside(&mut self, out: &Outlet<'_>) {
+        self.cut(out);
+        self.aside = LAUNCHES_ASIDE;
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.owner.is_some()
+    }
+
     #[inline]
-    pub fn takes(&self, node: &Node<'_>) -> bool {
-        let is_open = (self.owner).is_some_and(|owner| owner == ThreadToken::current());
-        is_open && node.fits_a_graph() && !matches!(node, Node::Copy(_))
+    pub fn is_open_here(&self) -> bool {
+        (self.owner).is_some_and(|owner| owner == ThreadToken::current())
     }
 
-    /// Returns whether the piece is now full.
-    pub fn hold(&mut self, node: &Node<'_>) -> bool {
-        self.pending.push(node);
-        self.pending.steps.len() >= piece_length(self.position)
+    /// Opens or closes it for this thread, after a cut.
+    pub fn set_open(&mut self, open: bool) {
+        self.owner = None;
+        self.rest();
+        self.owner = open.then(ThreadToken::current);
+    }
+
+    /// Notes, after a cut, that the program waits for the stream.
+    pub fn rest(&mut self) {
+        if self.owner.is_none() {
+            self.pattern.rest();
+            self.since = None;
+        }
     }
 
     #[inline]
@@ -101,153 +97,139 @@ impl Batch {
         !self.pending.steps.is_empty()
     }
 
+    #[inline]
+    pub fn is_within_a_piece(&self) -> bool {
+        self.pattern.len() > 0
+    }
+
     pub fn holds_launches_from(&self, origin: &Arc<Origin>) -> bool {
         self.pending.launches_from(origin)
     }
 
-    /// Submits the pending piece, whose last operation is no later than `stamp`.
-    pub fn submit(
+    /// Holds a node or runs it. The error is the node's own.
+    #[inline]
+    pub fn offer(
         &mut self,
-        runtime: &Runtime,
-        retired: &Retired,
-        stream: RawStream,
-        stamp: Stamp,
+        out: &Outlet<'_>,
+        node: &Node<'_>,
+        print: &Footprint<'_>,
     ) -> Result<()> {
-        span!("submit", launches = self.pending.steps.len());
-        let mut result = Ok(());
-        if self.pending.steps.len() < SHORTEST_GRAPH
-            || !self.submit_as_graph(runtime, retired, stream, stamp)
+        // A call whose shape changes each time would keep the nodes around it from recurring.
+        if let Some(call) = node.call_digest()
+            && !self.pattern.knows_call(call)
         {
-            // Direct launches would not have stopped at a failure either.
-            result = self.pending.run(runtime, stream).fold(result, Result::and);
+            let queued = self.pass(out, node);
+            return queued.map(|()| self.pattern.note_call(call));
+        }
+        out.runtime.check()?;
+        if self.owner.is_some() {
+            self.pending.push(node, print);
+            if self.pattern.push(node.identity(), print) {
+                self.cut(out);
+            }
+            return Ok(());
+        }
+        if self.aside > 0 {
+            return self.pass(out, node);
+        }
+        let was_pending = self.is_pending();
+        let mut may_hold = was_pending;
+        if !was_pending {
+            match self.since.map(|since| (since, since.elapsed())) {
+                Some((since, silence)) if silence < PAUSE => {
+                    (self.since, self.busy) = (Some(since + silence), self.busy + silence);
+                    may_hold = !self.is_within_a_piece();
+                }
+                // The system may have taken the thread away. The run keeps its count of places.
+                Some(_) if self.pattern.expects(node.identity()) => {}
+                _ => {
+                    // The first node of a run may be the only one, so it never waits.
+                    self.cut(out);
+                    self.rest();
+                    return self.pass(out, node);
+                }
+            }
+        }
+        let is_full = self.pattern.push(node.identity(), print);
+        if may_hold
+            && let Some(goes_on) = self.pattern.visit()
+            && (was_pending || self.since.is_some_and(|now| self.alarm.set(now)))
+        {
+            self.pending.push(node, print);
+            if is_full || !goes_on {
+                self.cut(out);
+            }
+            return Ok(());
+        }
+        self.release(out, false);
+        let queued = node.run(out.runtime, out.stream);
+        if is_full {
+            self.cut(out);
+        }
+        self.since = Some(Instant::now());
+        queued
+    }
+
+    /// Runs a node that is part of no piece.
+    pub fn pass(&mut self, out: &Outlet<'_>, node: &Node<'_>) -> Result<()> {
+        self.cut(out);
+        let queued = node.run(out.runtime, out.stream);
+        self.since = Some(Instant::now());
+        queued
+    }
+
+    /// Ends the piece, and submits what is held of it.
+    pub fn cut(&mut self, out: &Outlet<'_>) {
+        if !self.is_within_a_piece() {
+            return;
+        }
+        let is_asked = self.owner.is_some();
+        self.release(out, is_asked || self.pattern.is_whole());
+        if !is_asked {
+            self.pattern.learn(std::mem::take(&mut self.busy));
+            if self.pattern.gives_up() {
+                self.aside = LAUNCHES_ASIDE;
+            }
+        }
+        self.pattern.cut();
+    }
+
+    /// Ends a hold that has lasted too long.
+    pub fn ring(&mut self, out: &Outlet<'_>) {
+        if self.alarm.is_due() {
+            self.pattern.note_silence();
+            self.release(out, self.pattern.is_whole());
+            // The silence began no later than this, so the next node will not be held either.
+            self.since = self.since.and_then(|now| now.checked_sub(PAUSE));
+        }
+    }
+
+    /// Submits what is held. Whoever forced that may be another stream's user, so a failure is kept
+    /// for this stream's own.
+    fn release(&mut self, out: &Outlet<'_>, is_whole: bool) {
+        if !self.is_pending() {
+            return;
+        }
+        span!("submit", launches = self.pending.steps.len());
+        self.alarm.clear();
+        let is_asked = self.owner.is_some();
+        if !is_asked {
+            self.busy += self.since.map_or(Duration::ZERO, |since| since.elapsed());
+        }
+        if is_whole && self.pending.steps.len() >= SHORTEST {
+            (self.cache).submit(out, &mut self.pending, self.pattern.digest(), is_asked);
+        } else {
+            out.run(&self.pending);
         }
         self.pending.clear();
-        self.position += 1;
-        result
+        self.since = Some(Instant::now());
     }
 
-    /// Returns false, having queued nothing, if the piece has no graph or its graph fails.
-    fn submit_as_graph(
-        &mut self,
-        runtime: &Runtime,
-        retired: &Retired,
-        stream: RawStream,
-        stamp: Stamp,
-    ) -> bool {
-        self.now += 1;
-        let Some((key, kind)) = self.choose_graph(retired) else {
-            return false;
-        };
-        let ready = match self.graphs.get(&key) {
-            Some(cached) if !cached.list.matches(&self.pending) => return false,
-            Some(cached) => self.pending.patch(cached.graph, &cached.list, runtime),
-            None => self.pending.build(runtime, kind).map(|graph| {
-                let cached = Cached {
-                    graph,
-                    list: List::default(),
-                    last_launch: stamp,
-                    last_seen: 0,
-                };
-                self.graphs.insert(key, cached);
-            }),
-        };
-        if let (Ok(()), Some(cached)) = (ready, self.graphs.get_mut(&key))
-            && self.pending.run_as(cached.graph, runtime, stream).is_ok()
-        {
-            std::mem::swap(&mut cached.list, &mut self.pending);
-            (cached.last_launch, cached.last_seen) = (stamp, self.now);
-            return true;
-        }
-        // What failed once will probably fail again, so it is not built a second time.
-        self.graphs
-            .remove(&key)
-            .into_iter()
-            .for_each(|cached| cached.retire(retired));
-        self.candidates.insert(
-            key,
-            Candidate {
-                sightings: u32::MAX,
-                first_seen: self.now,
-            },
-        );
-        false
-    }
-
-    /// The key of the graph for the pending piece, which either exists or should be built now.
-    fn choose_graph(&mut self, retired: &Retired) -> Option<(u64, GraphKind)> {
-        let mix = |hash: u64, word: u64| {
-            (hash.rotate_left(23) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15)
-        };
-        let steps = &self.pending.steps;
-        let key = steps
-            .iter()
-            .map(Step::identity)
-            .fold(mix(1, (self.position % POSITIONS) as u64), mix);
-        let Some(general) = self.graphs.get(&key) else {
-            return self
-                .earns_a_graph(key, SIGHTINGS_TO_BUILD, retired)
-                .then_some((key, GraphKind::Plain));
-        };
-        let resized = steps
-            .iter()
-            .zip(&general.list.steps)
-            .filter(|(new, old)| new.extent() != old.extent())
-            .count();
-        let mut kernels = steps.iter().filter_map(Step::code);
-        let patchable = resized == 0 || kernels.all(|code| code.origin.takes_new_grids());
-        if patchable && resized * 4 < steps.len() {
-            return Some((key, GraphKind::Plain));
-        }
-        let resizable = steps.iter().map(Step::block).fold(!key, mix);
-        let sized = steps.iter().map(Step::extent).fold(key, mix);
-        let mut has = |key, sightings| {
-            self.graphs.contains_key(&key) || self.earns_a_graph(key, sightings, retired)
-        };
-        if patchable && has(resizable, SIGHTINGS_TO_BUILD) {
-            Some((resizable, GraphKind::Resizable))
-        } else if has(sized, SIGHTINGS_TO_SPECIALISE) {
-            Some((sized, GraphKind::Plain))
-        } else {
-            patchable.then_some((key, GraphKind::Plain))
-        }
-    }
-
-    /// Counts a sighting. Says whether to build now, and makes room if so.
-    fn earns_a_graph(&mut self, key: u64, sightings: u32, retired: &Retired) -> bool {
-        if self.candidates.len() >= MOST_CANDIDATES {
-            self.candidates.clear();
-        }
-        let candidate = self.candidates.entry(key).or_insert(Candidate {
-            sightings: 0,
-            first_seen: self.now,
-        });
-        candidate.sightings = candidate.sightings.saturating_add(1);
-        if candidate.sightings != sightings {
-            return false;
-        }
-        let first_seen = candidate.first_seen;
-        self.candidates.remove(&key);
-        if self.graphs.len() < MOST_GRAPHS {
-            return true;
-        }
-        // Only a graph that sat idle all the while may go. Otherwise a cycle of more pieces than the
-        // cache holds would keep rebuilding them, which is slower than launching directly.
-        let stalest = self
-            .graphs
-            .iter()
-            .map(|(key, cached)| (cached.last_seen, *key))
-            .min();
-        let evicted = stalest
-            .filter(|(seen, _)| *seen < first_seen)
-            .and_then(|(_, key)| self.graphs.remove(&key));
-        evicted.map(|cached| cached.retire(retired)).is_some()
-    }
-
-    /// Lets go of the cached graphs that launch one module's kernels, or else of them all.
+    /// Lets go of the cached graphs that launch one module's kernels, or else of all that was learnt.
     pub fn forget(&mut self, origin: Option<&Arc<Origin>>, retired: &Retired) {
-        let goes = |list: &List| origin.is_none_or(|origin| list.launches_from(origin));
-        let gone = self.graphs.extract_if(|_, cached| goes(&cached.list));
-        gone.for_each(|(_, cached)| cached.retire(retired));
-        self.candidates.retain(|_, _| origin.is_some());
+        self.cache.forget(origin, retired);
+        if origin.is_none() && !self.is_within_a_piece() {
+            (self.pattern, self.aside) = (Pattern::default(), 0);
+        }
     }
 }

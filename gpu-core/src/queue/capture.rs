@@ -6,9 +6,11 @@ use std::mem::ManuallyDrop;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::footprint::Footprint;
+use super::foreign::Foreign;
 use super::list::List;
 use super::operation::Operation;
-use super::plan::{Foreign, Nodes, Part, Plan};
+use super::plan::{Nodes, Part, Plan};
 use super::roster::Queues;
 use super::slot::Slot;
 use crate::order::{Access, Resource, Use};
@@ -140,7 +142,7 @@ impl Recording {
                 }
                 if let Some(Draft::Nodes(list, _)) = drafts.last_mut() {
                     step = list.steps.len();
-                    list.push(node);
+                    Footprint::with(node.reach(), uses.iter().copied(), |it| list.push(node, it));
                 }
             }
             Operation::Foreign(foreign) => {

@@ -1,11 +1,17 @@
-//! Launches, copies and fills: the operations that a graph can hold.
+//! Launches, copies, fills and pure calls: the operations that a graph can hold.
 
+use std::collections::HashSet;
 use std::ffi::c_void;
 use std::sync::{Arc, OnceLock};
 
-use gpu_image::{Image, KernelInfo, Param};
+use gpu_image::{Effects, Image, KernelInfo, Param, Program};
 
-use crate::backend::{Command, Fill, Launch, RawKernel, RawStream, Transfer};
+use super::footprint::Reach;
+use super::foreign::Foreign;
+use super::pattern::mix;
+use crate::backend::{
+    Backend, Call, Command, Direction, Fill, Launch, RawKernel, RawStream, Transfer,
+};
 use crate::order::Runtime;
 use crate::{Error, Result};
 
@@ -29,15 +35,30 @@ impl Code {
 pub(crate) struct Origin {
     /// The module's image, or PTX of the same code.
     image: Image,
+    program: OnceLock<Option<Program>>,
+    /// The kernels that were given a wait for those that they follow.
+    waiting: HashSet<String>,
     takes_new_grids: OnceLock<bool>,
 }
 
 impl Origin {
-    pub fn new(image: Image) -> Arc<Self> {
+    pub fn new(image: Image, waiting: HashSet<String>) -> Arc<Self> {
         Arc::new(Self {
             image,
+            program: OnceLock::new(),
+            waiting,
             takes_new_grids: OnceLock::new(),
         })
+    }
+
+    /// What a kernel does to memory. `pointers` has a bit for each argument that is a buffer.
+    pub fn effects(&self, symbol: &str, pointers: u64) -> Effects {
+        let program = self.program.get_or_init(|| Program::new(&self.image));
+        (program.as_ref()).map_or(Effects::UNKNOWN, |it| it.effects(symbol, pointers))
+    }
+
+    pub(super) fn waits(&self, code: &Code) -> bool {
+        self.waiting.contains(code.info.symbol())
     }
 
     /// Whether grids may be patched in a graph. CUDA 13.0 leaves `%nclusterid` as it was when the
@@ -65,15 +86,73 @@ pub(crate) enum Node<'a> {
         /// The arguments as the kernel lays them out, and the address of each.
         bytes: &'a [u8],
         pointers: &'a [*const c_void],
+        reach: Reach,
     },
     Copy(Transfer),
     Fill(Fill),
+    /// An upload to this address, so small that it travels with the node.
+    Write(u64, &'a [u8]),
+    /// Another library's call, whose work depends only on this key and on its pointers.
+    Call(&'a Foreign, &'a [u8]),
+}
+
+pub(super) const FILL: u64 = u64::MAX;
+pub(super) const COPY: u64 = u64::MAX - 1;
+pub(super) const WRITE: u64 = u64::MAX - 2;
+
+pub(super) fn digest(start: u64, bytes: &[u8]) -> u64 {
+    let (words, rest) = bytes.as_chunks();
+    let words = words.iter().copied().map(u64::from_ne_bytes);
+    words
+        .chain(rest.iter().copied().map(u64::from))
+        .fold(start, mix)
 }
 
 impl<'a> Node<'a> {
     #[inline]
     pub(super) fn fits_a_graph(&self) -> bool {
         !matches!(self, Self::Launch { shape, .. } if shape.cluster.is_some())
+    }
+
+    /// Whether it can be patched in a graph.
+    #[inline]
+    pub(super) fn fits_a_batch(&self, runtime: &Runtime) -> bool {
+        match self {
+            Self::Copy(copy) => {
+                let is_plain = copy.direction == Direction::DeviceToDevice && !copy.is_special;
+                is_plain && runtime.abilities.branches
+            }
+            _ => self.fits_a_graph(),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn reach(&self) -> Reach {
+        match self {
+            Self::Launch { reach, .. } => *reach,
+            _ => Reach::default(),
+        }
+    }
+
+    /// Nodes with the same identity can replace one another in a graph.
+    #[inline]
+    pub(super) fn identity(&self) -> u64 {
+        match self {
+            Self::Launch { code, .. } => code.id,
+            Self::Copy(_) => COPY,
+            Self::Fill(_) => FILL,
+            Self::Write(..) => WRITE,
+            Self::Call(_, key) => digest(1, key),
+        }
+    }
+
+    /// For a call, a digest of all that its work depends on.
+    #[inline]
+    pub(super) fn call_digest(&self) -> Option<u64> {
+        let Self::Call(foreign, _) = self else {
+            return None;
+        };
+        Some(foreign.pointers.iter().copied().fold(self.identity(), mix))
     }
 
     #[inline(always)]
@@ -84,6 +163,7 @@ impl<'a> Node<'a> {
                 shape,
                 bytes,
                 pointers,
+                ..
             } => Command::Launch(Launch {
                 kernel: code.raw,
                 grid: shape.grid,
@@ -96,6 +176,11 @@ impl<'a> Node<'a> {
             }),
             Self::Copy(transfer) => Command::Copy(transfer),
             Self::Fill(fill) => Command::Fill(fill),
+            Self::Write(to, bytes) => Command::Write(to, bytes),
+            Self::Call(foreign, _) => Command::Call(Call {
+                function: &*foreign.function,
+                pointers: &foreign.pointers,
+            }),
         }
     }
 
@@ -114,6 +199,8 @@ impl<'a> Node<'a> {
                 Command::Launch(launch) => backend.launch(stream, &launch),
                 Command::Copy(transfer) => backend.copy(stream, transfer),
                 Command::Fill(fill) => backend.fill(stream, fill),
+                Command::Write(to, bytes) => backend.write(stream, to, bytes),
+                Command::Call(call) => run_call(backend, stream, call),
             }
         });
         queued.map_err(|error| match self {
@@ -121,4 +208,11 @@ impl<'a> Node<'a> {
             _ => error,
         })
     }
+}
+
+#[inline(never)]
+fn run_call(backend: &dyn Backend, stream: RawStream, call: Call<'_>) -> Result<()> {
+    let mut queued = Ok(());
+    backend.with_current(&mut || queued = call.queue(stream))?;
+    queued
 }

@@ -1,7 +1,8 @@
 //! All that a stream can be asked to do.
 
+use super::foreign::Foreign;
 use super::node::Node;
-use super::plan::{Foreign, Plan};
+use super::plan::Plan;
 use crate::Result;
 use crate::backend::{HostFn, RawStream, Transfer};
 use crate::order::Marker;

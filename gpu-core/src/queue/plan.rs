@@ -1,47 +1,14 @@
 //! What a graph replays.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex};
 
-use smallvec::SmallVec;
-
+use super::foreign::Foreign;
+use super::links::Links;
 use super::list::{GraphKind, List};
 use super::roster::Queues;
-use crate::backend::{HostFn, RawGraph, RawStream};
-use crate::order::{Access, Garbage, Resource, Stamp, Stamps, Timeline, Use};
-use crate::{Error, ErrorKind, Result, dispatch, process};
-
-type Function = dyn Fn(RawStream, &[u64]) -> Result<()> + Send + Sync;
-
-/// A closure that a graph can keep. Its operands are its pointers.
-#[derive(Clone)]
-pub(crate) struct Foreign {
-    pub function: Arc<Function>,
-    pub pointers: SmallVec<[u64; 6]>,
-    /// Whether it runs when the stream reaches it, or else queues another library's work at once.
-    pub on_host: bool,
-}
-
-impl Foreign {
-    /// Wraps it for the runtime's thread. Its failure goes to the timeline.
-    pub(super) fn host_function(&self, stream: RawStream, timeline: &Arc<Timeline>) -> HostFn {
-        let (foreign, timeline) = (self.clone(), timeline.clone());
-        Box::new(move |earlier| {
-            let call = AssertUnwindSafe(|| (foreign.function)(stream, &foreign.pointers));
-            let panicked = |_| {
-                Err(Error::new(
-                    ErrorKind::KernelFault,
-                    "a host function panicked",
-                ))
-            };
-            if let Ok(Err(error)) = earlier.map(|()| catch_unwind(call).unwrap_or_else(panicked)) {
-                timeline.fail(error);
-            }
-            // The closure may own handles, whose drop would call the runtime from its own thread.
-            dispatch::later(move || drop(foreign));
-        })
-    }
-}
+use crate::backend::{RawGraph, RawStream};
+use crate::order::{Access, Garbage, Resource, Stamp, Stamps, Use};
+use crate::{Error, Result, process};
 
 #[derive(Clone)]
 pub(super) enum Part {
@@ -61,8 +28,12 @@ impl Nodes {
     pub fn new(queues: &Arc<Queues>, list: List, fits_a_graph: bool) -> Self {
         let runtime = &queues.runtime;
         // A list that the driver will not build still replays step by step.
+        let build = || {
+            let links = Links::new(&list, |_, _| !runtime.abilities.branches);
+            list.build(runtime, &links.edges, GraphKind::Plain).ok()
+        };
         let native = (fits_a_graph && runtime.abilities.graphs)
-            .then(|| list.build(runtime, GraphKind::Plain).ok())
+            .then(build)
             .flatten();
         Self {
             queues: queues.clone(),

@@ -103,7 +103,7 @@ impl Queues {
 
     fn occupy(&self, handle: Arc<Handle>) -> Result<usize> {
         let vacant = process::lock(&self.roster)?.vacant.pop_first();
-        let new = |index| Arc::new(Slot::new(index, &self.runtime, &self.retired));
+        let new = |index| Slot::new(index, &self.runtime, &self.retired);
         let index = vacant.unwrap_or_else(|| self.slots.push_with(new));
         if vacant.is_none() {
             process::watch(Arc::<Slot>::downgrade(&self.slots[index]))?;
@@ -135,6 +135,8 @@ impl Queues {
         let slot = &self.slots[index];
         self.leased.fetch_sub(1, Relaxed);
         let mut state = slot.lock()?;
+        slot.flush(&mut state);
+        state.batch.rest();
         state.batch.forget(None, &self.retired);
         state.leased = false;
         if slot.exposed.swap(false, Relaxed) {
@@ -219,6 +221,12 @@ impl Queues {
         reported.and(self.runtime.check())
     }
 
+    /// Submits all that any stream holds, for a library that may wait for the whole device.
+    pub fn flush_all(&self) -> Result<()> {
+        let flush = |slot: &Slot| slot.lock().map(|mut state| slot.flush(&mut state));
+        self.live()?.into_iter().try_for_each(flush)
+    }
+
     /// Calls another library with the device current. It may queue work on any stream that it knows,
     /// so those hold nothing back from here on.
     pub fn with_current<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
@@ -273,6 +281,9 @@ impl Queues {
     pub fn tidy(&self) {
         if self.retired.weight() > 0 || self.spare.load(Relaxed) > MOST_SPARE {
             self.reap(false);
+        }
+        if self.runtime.wants_to_resize() && self.poll() {
+            self.runtime.prepare_to_resize();
         }
     }
 

@@ -1,9 +1,11 @@
 //! The state behind one queue, and what any thread may ask of it: a fence, a wait or a poll.
 
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
+use std::sync::{Arc, Mutex, MutexGuard, TryLockError, Weak};
 
+use super::alarm::Alarm;
 use super::batch::Batch;
+use super::cache::Outlet;
 use crate::backend::RawStream;
 use crate::order::{Fence, Handle, Line, Retired, Runtime, Timeline};
 use crate::{Error, Result, process};
@@ -18,14 +20,16 @@ pub(super) struct Slot {
     state: Mutex<State>,
 }
 
+/// In this order, all that a plain launch reads lies together.
+#[repr(C)]
 pub(super) struct State {
-    pub line: Line,
-    pub batch: Batch,
     pub landmark: Option<Landmark>,
     /// A queue holds the slot now.
     pub leased: bool,
     /// The handle's stream, where a launch finds it soonest.
     pub raw: RawStream,
+    pub line: Line,
+    pub batch: Batch,
     /// A vacant slot has none, and no unfinished work.
     pub handle: Option<Arc<Handle>>,
 }
@@ -54,21 +58,31 @@ impl process::Watched for Slot {
 }
 
 impl Slot {
-    pub fn new(index: usize, runtime: &Arc<Runtime>, retired: &Arc<Retired>) -> Self {
-        Self {
+    pub fn new(index: usize, runtime: &Arc<Runtime>, retired: &Arc<Retired>) -> Arc<Self> {
+        let alarm = |own: Weak<Self>| {
+            Alarm::new(move || {
+                if let Some(slot) = own.upgrade()
+                    && let Ok(mut state) = slot.lock()
+                {
+                    let out = slot.outlet(&state);
+                    state.batch.ring(&out);
+                }
+            })
+        };
+        Arc::new_cyclic(|own| Self {
             runtime: runtime.clone(),
             retired: retired.clone(),
             timeline: Arc::default(),
             exposed: AtomicBool::new(false),
             state: Mutex::new(State {
                 line: Line::new(index),
-                batch: Batch::default(),
+                batch: Batch::new(alarm(own.clone())),
                 landmark: None,
                 leased: false,
                 raw: RawStream(0),
                 handle: None,
             }),
-        }
+        })
     }
 
     #[inline]
@@ -76,15 +90,23 @@ impl Slot {
         process::lock(&self.state)
     }
 
-    /// Submits what the batch holds. Whoever forced that may be another stream's user, so a failure
-    /// is kept for this stream's own.
+    #[inline]
+    pub fn outlet(&self, state: &State) -> Outlet<'_> {
+        Outlet {
+            runtime: &self.runtime,
+            retired: &self.retired,
+            timeline: &self.timeline,
+            stream: state.raw,
+            stamp: state.line.latest(),
+        }
+    }
+
+    /// Submits what the batch holds.
     #[inline]
     pub fn flush(&self, state: &mut State) {
-        if state.batch.is_pending() {
-            let (batch, latest) = (&mut state.batch, state.line.latest());
-            if let Err(error) = batch.submit(&self.runtime, &self.retired, state.raw, latest) {
-                self.timeline.fail(error);
-            }
+        if state.batch.is_within_a_piece() {
+            let out = self.outlet(state);
+            state.batch.cut(&out);
         }
     }
 
@@ -127,6 +149,7 @@ impl Slot {
     /// Waits for all that is on the stream, other libraries' work included.
     pub fn drain(&self, mut state: MutexGuard<'_, State>) -> Result<()> {
         self.flush(&mut state);
+        state.batch.rest();
         let (stream, ticket) = (state.handle()?, state.line.latest().ticket);
         drop(state);
         let waited = (self.runtime)

@@ -6,9 +6,11 @@ use std::sync::{Arc, MutexGuard};
 use smallvec::SmallVec;
 
 use super::capture;
+use super::footprint::Footprint;
+use super::foreign::Foreign;
 use super::node::Node;
 use super::operation::Operation;
-use super::plan::{Foreign, Part, Plan};
+use super::plan::{Part, Plan};
 use super::roster::{Queues, is_in_other_library};
 use super::slot::{Landmark, Slot, State};
 use crate::backend::{Direction, HostFn, RawStream};
@@ -63,7 +65,12 @@ impl Queue {
         if let Operation::Node(node) = &operation
             && let Some(mut turn) = self.try_turn(uses.clone())
         {
-            return self.hold_or_run(&mut turn, node);
+            if matches!(node, Node::Launch { .. }) && turn.batch.lets_pass() {
+                let queued = node.run(&self.slot.runtime, turn.raw);
+                return queued.map(|()| turn.line.latest());
+            }
+            let offer = |print: &Footprint<'_>| self.hold_or_run(&mut turn, node, print);
+            return Footprint::with(node.reach(), uses, offer);
         }
         self.gather(operation, uses)
     }
@@ -121,7 +128,10 @@ impl Queue {
             self.slot.flush(&mut turn);
         }
         match operation {
-            Operation::Node(node) => self.hold_or_run(&mut turn, &node).map(drop),
+            Operation::Node(node) => {
+                let offer = |print: &Footprint<'_>| self.hold_or_run(&mut turn, &node, print);
+                Footprint::with(node.reach(), uses.iter().copied(), offer).map(drop)
+            }
             Operation::Foreign(foreign) => {
                 self.replay(turn, &[Part::Foreign(foreign.clone())], uses)
             }
@@ -144,18 +154,33 @@ impl Queue {
 
     /// The one place where work is held back.
     #[inline(never)]
-    fn hold_or_run(&self, turn: &mut State, node: &Node<'_>) -> Result<Stamp> {
-        let slot = &*self.slot;
-        if turn.batch.takes(node) && !(slot.exposed.load(Relaxed) && is_in_other_library()) {
-            slot.runtime.check()?;
-            if turn.batch.hold(node) {
-                slot.flush(turn);
+    fn hold_or_run(
+        &self,
+        turn: &mut State,
+        node: &Node<'_>,
+        print: &Footprint<'_>,
+    ) -> Result<Stamp> {
+        let (slot, out) = (&*self.slot, self.slot.outlet(turn));
+        let (abilities, is_exposed) = (&slot.runtime.abilities, slot.exposed.load(Relaxed));
+        let batches_itself = abilities.graphs && abilities.graph_updates && !is_exposed;
+        let may_hold = match turn.batch.is_open() {
+            true => turn.batch.is_open_here() && !(is_exposed && is_in_other_library()),
+            false if batches_itself => !print.reach.is_seen && !is_in_other_library(),
+            false => {
+                turn.batch.stand_aside(&out);
+                return node.run(out.runtime, out.stream).map(|()| out.stamp);
             }
-        } else {
-            slot.flush(turn);
-            node.run(&slot.runtime, turn.raw)?;
+        };
+        slot.timeline.note_issued(out.stamp.ticket);
+        match may_hold && node.fits_a_batch(out.runtime) {
+            true => turn.batch.offer(&out, node, print),
+            false => turn.batch.pass(&out, node),
+        }?;
+        if matches!(node, Node::Write(..)) && !turn.batch.is_pending() && self.queues.are_several()
+        {
+            turn.landmark = Some(Landmark::Upload);
         }
-        Ok(turn.line.latest())
+        Ok(out.stamp)
     }
 
     /// Claims the uses if they need it, and makes the stream follow all that conflicts with them.
@@ -183,6 +208,7 @@ impl Queue {
         let fence = other.fence(stamp.ticket)?;
         let mut state = self.slot.lock()?;
         if let Some(fence) = fence {
+            self.slot.flush(&mut state);
             // SAFETY: the queue keeps its stream alive.
             unsafe { fence.marker.precede(state.raw) }?;
             stamp.ticket = fence.ticket;
@@ -210,7 +236,9 @@ impl Queue {
         };
         let last = state.line.latest().ticket;
         if pays && !state.batch.is_pending() && !self.slot.timeline.has_finished(last) {
-            self.slot.add_fence(state)?;
+            state
+                .line
+                .add_fence(&state.handle()?, &self.slot.timeline)?;
         }
         state.landmark = match next {
             _ if on_host => Some(Landmark::HostMemory { is_launch }),
@@ -272,12 +300,19 @@ impl Queue {
             fn drop(&mut self) {
                 if let Ok(mut state) = self.0.lock() {
                     self.0.flush(&mut state);
-                    state.batch.close();
+                    state.batch.set_open(false);
                 }
             }
         }
-        let abilities = self.slot.runtime.abilities;
-        if !(abilities.graphs && abilities.graph_updates && self.slot.lock()?.batch.open()) {
+        let open = |mut state: Turn<'_>| {
+            let is_free = !state.batch.is_open();
+            if is_free {
+                self.slot.flush(&mut state);
+                state.batch.set_open(true);
+            }
+            is_free
+        };
+        if !(self.slot.runtime.abilities.graphs && open(self.slot.lock()?)) {
             return work();
         }
         let close = Close(&self.slot);
@@ -325,7 +360,12 @@ impl Queue {
 
     /// Submits an operation that touches borrowed memory, and waits for it even if the exit begins.
     pub fn submit_and_settle(&self, operation: Operation<'_>, used: Use<'_>) -> Result<()> {
-        let (stream, call) = (self.slot.lock()?.raw, process::Call::begin()?);
+        let call = process::Call::begin()?;
+        let stream = self.slot.lock().map(|mut state| {
+            self.slot.flush(&mut state);
+            state.batch.rest();
+            state.raw
+        })?;
         let stamp = self.submit(operation, [used].into_iter())?;
         // SAFETY: the queue keeps its stream alive.
         let settled = unsafe { self.slot.runtime.settle(&call, stream) }.map(|()| true);
@@ -358,9 +398,7 @@ impl Drop for Queue {
 /// Gives an operation its ticket, once its stream follows all its conflicts.
 fn mark(state: &mut State, uses: &[Use<'_>]) -> Stamp {
     let stamp = state.line.issue();
-    for used in uses {
-        used.tracker.try_mark(stamp, used.access, |_| true);
-    }
+    uses.iter().for_each(|used| state.line.mark(used));
     stamp
 }
 

@@ -33,6 +33,7 @@ mod fixture;
 mod foreign;
 mod futures;
 mod graphs;
+mod hidden;
 mod launches;
 mod libraries;
 mod memory;

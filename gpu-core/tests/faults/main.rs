@@ -13,6 +13,7 @@ macro_rules! needs_standin {
 
 mod drivers;
 mod gpus;
+mod graphs;
 mod hsa;
 mod program;
 mod runtimes;

@@ -98,7 +98,7 @@ sweeps! {
     any_call_may_fail_across_streams: streams reaches cuStreamWaitEvent cuEventElapsedTime;
     any_call_may_fail_in_large_copies: large_copies reaches cuMemHostAlloc cuMemcpyAsync;
     any_call_may_fail_with_host_memory: host_memory reaches cuMemAllocManaged cuMemHostUnregister;
-    any_call_may_fail_in_graphs: graphs reaches cuGraphAddMemcpyNode cuGraphLaunch cuGraphExecDestroy;
+    any_call_may_fail_in_graphs: graphs reaches cuGraphAddDependencies cuGraphLaunch cuGraphExecDestroy;
     any_call_may_fail_in_batches: batches reaches cuGraphExecKernelNodeSetParams_v2;
     any_call_may_fail_in_resized_batches: resized_batches reaches cuGraphKernelNodeSetAttribute cuGraphUpload;
     any_call_may_fail_in_futures: futures_and_foreign_work reaches cuStreamAddCallback;

@@ -43,6 +43,26 @@ fn graphs_are_native_except_on_gfx9_with_hip_7_2() {
 }
 
 #[test]
+fn a_batch_that_recurs_unchanged_is_a_graph_and_none_is_ever_updated() {
+    let [_, device] = two_devices!();
+    if let Some(mut child) = child() {
+        let calls = hip_calls(&mut child);
+        let count = |name: &str| calls.iter().filter(|call| call.contains(name)).count();
+        assert_eq!(["hipGraphLaunch", "SetParams"].map(count), [4, 0]);
+        return;
+    }
+    let stream = device.stream().unwrap();
+    let kernel = device.compile(SOURCE).unwrap().kernel("step").unwrap();
+    let mut data = stream.upload(&[0u32; 20]).unwrap();
+    for n in [20u32, 20, 20, 20, 20, 1, 2, 3, 20] {
+        // SAFETY: the kernel touches `n` elements.
+        let launch = |_| unsafe { stream.launch(&kernel, LaunchConfig::linear(n), (&mut data, n)) };
+        stream.batch(|| (0..5).try_for_each(launch)).unwrap();
+    }
+    assert_eq!(stream.download(&data).unwrap()[..4], [45, 40, 35, 30]);
+}
+
+#[test]
 fn a_stream_works_and_captures_again_after_a_failed_capture() {
     let device = hip_device!();
     let stream = device.stream().unwrap();

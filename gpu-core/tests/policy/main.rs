@@ -3,6 +3,7 @@
 mod heap;
 mod mock;
 mod release;
+mod unasked;
 
 use gpu_core::{Buffer, Device, Kernel, LaunchConfig, Stream};
 use mock::Call::*;
@@ -61,12 +62,15 @@ fn a_launch_allocates_nothing_on_the_heap() {
             device.stream().unwrap(),
         );
         let [input, mut out] = buffers(&stream);
-        launch(&stream, &kernel, &input, &mut out, 0);
-        assert_eq!(
-            heap::used_by(|| (0..1000).for_each(|n| launch(&stream, &kernel, &input, &mut out, n)))
-                .allocations,
-            0
-        );
+        let mut allocations = || {
+            stream.synchronize().unwrap();
+            let work = || (0..1000).for_each(|n| launch(&stream, &kernel, &input, &mut out, n));
+            heap::used_by(work).allocations
+        };
+        // Learning a run does allocate. A stream that others can see learns none.
+        assert!((0..1000).any(|_| allocations() == 0));
+        stream.raw().unwrap();
+        assert_eq!(allocations(), 0);
         assert_eq!(
             heap::used_by(|| drop(std::hint::black_box(Box::new(1)))).allocations,
             1
@@ -122,6 +126,8 @@ fn a_million_launches_and_allocations_leave_memory_flat() {
     let mock = Mock::default();
     let device = mock.device();
     let (kernels, stream) = (kernels(&device, 3), device.stream().unwrap());
+    // What a stream learns unasked depends on timing, and has a test of its own.
+    stream.raw().unwrap();
     let round = |round: usize| {
         let steps = || {
             for step in 0..1000 {

@@ -1,4 +1,4 @@
-//! Stream capture, only as far as it restricts other threads. Nothing is recorded.
+//! Stream capture. In relaxed mode it records, and in global mode it only restricts other threads.
 
 use std::cell::Cell;
 use std::sync::Mutex;
@@ -6,8 +6,11 @@ use std::sync::Mutex;
 use standin_executor::lock;
 
 use crate::abi::*;
+use crate::graph;
+use crate::stream::Stream;
 
 const GLOBAL: u32 = 0;
+const RELAXED: u32 = 2;
 
 /// While a capture in global mode is open: whether it has been ruined.
 static OPEN: Mutex<Option<bool>> = Mutex::new(None);
@@ -33,11 +36,21 @@ extern "C" fn cuThreadExchangeStreamCaptureMode(mode: &mut u32) -> i32 {
 }
 
 export!(
-    fn cuStreamBeginCapture_v2(_stream: usize, mode: u32) {
+    fn cuStreamBeginCapture_v2(stream: usize, mode: u32) {
+        if mode == RELAXED {
+            return require(
+                lock(&Stream::current(stream)?.captured)
+                    .replace(Vec::new())
+                    .is_none(),
+            );
+        }
         require(mode == GLOBAL && lock(&OPEN).replace(false).is_none())
     }
 
-    fn cuStreamEndCapture(_stream: usize, graph: Out<usize>) {
+    fn cuStreamEndCapture(stream: usize, graph: Out<usize>) {
+        if let Some(nodes) = lock(&Stream::get(stream)?.captured).take() {
+            return graph.set(graph::chain_of(nodes));
+        }
         match lock(&OPEN).take() {
             Some(false) => graph.set(0),
             Some(true) => Err(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED),

@@ -9,6 +9,7 @@ use standin_executor::{Failure, Shape, violation};
 
 use crate::abi::*;
 use crate::device;
+use crate::graph::Node;
 use crate::module::{FUNCTIONS, Function};
 use crate::stream::Stream;
 use crate::updatable::DeviceNode;
@@ -58,7 +59,7 @@ impl Arguments {
 #[derive(Clone)]
 pub struct Launch {
     function: Arc<Function>,
-    shape: Shape,
+    pub shape: Shape,
     arguments: Vec<u8>,
     /// Takes the place of the grid and the arguments, in a node that kernels may change.
     pub on_device: Option<Arc<DeviceNode>>,
@@ -88,7 +89,14 @@ impl Launch {
         self.on_device = Some(Arc::new(node));
     }
 
+    pub fn waits(&self) -> bool {
+        self.function.waits
+    }
+
     pub fn queue(self, stream: &Arc<Stream>) -> Status {
+        if stream.captures(|| Node::Launch(self.clone())) {
+            return Ok(());
+        }
         let Self {
             function,
             mut shape,

@@ -10,6 +10,7 @@ use standin_executor::{InFlight, lock, memory, violation};
 use crate::abi::*;
 use crate::context;
 use crate::device::MEMORY;
+use crate::graph::Node;
 use crate::stream::Stream;
 
 /// The ledger's tags. Device memory is tagged with its GPU's index.
@@ -59,6 +60,9 @@ impl Transfer {
                     "{bytes} bytes at {address:#x} run past the end of {block:x?}"
                 ));
             }
+        }
+        if stream.captures(|| Node::Transfer(self)) {
+            return Ok(());
         }
         let in_flight = InFlight::new(addresses);
         stream.push(move |health| {
@@ -270,7 +274,17 @@ export!(
     }
 
     fn cuMemcpyHtoDAsync_v2(to: usize, from: usize, bytes: usize, stream: usize) {
-        copy(to, from, bytes, stream)
+        if !(1..=64 << 10).contains(&bytes) || from == 0 || memory::find(from).is_some() {
+            return copy(to, from, bytes, stream);
+        }
+        // SAFETY: the driver's caller vouches for the range. A little ordinary memory is read at once.
+        let staged = unsafe { std::slice::from_raw_parts(from as *const u8, bytes) }.to_vec();
+        copy(to, staged.as_ptr() as usize, bytes, stream)?;
+        Stream::current(stream)?.push(move |_| {
+            drop(staged);
+            Ok(())
+        });
+        Ok(())
     }
 
     fn cuMemcpyDtoHAsync_v2(to: usize, from: usize, bytes: usize, stream: usize) {

@@ -27,6 +27,8 @@ struct Module {
 pub struct Function {
     pub gpu: &'static Gpu,
     pub kernel: Kernel,
+    /// Whether its code has `griddepcontrol.wait`.
+    pub waits: bool,
     pub dynamic_shared_limit: AtomicU32,
     pub large_clusters: AtomicBool,
     pub unloaded: AtomicBool,
@@ -48,9 +50,17 @@ impl Module {
         let kernel = self.code.kernel(name).map_err(|_| CUDA_ERROR_NOT_FOUND)?;
         let limit = device::SHARED_BYTES.saturating_sub(kernel.static_shared_bytes());
         let create = || {
+            let text = String::from_utf8_lossy(self.code.image().bytes());
+            let is_own = |entry: &&str| {
+                let rest = entry.trim_start().strip_prefix(name);
+                rest.is_some_and(|rest| rest.trim_start().starts_with('('))
+            };
+            // A prototype may come first.
+            let body = text.split(".entry").filter(is_own).last();
             FUNCTIONS.add(Function {
                 gpu: self.gpu,
                 kernel,
+                waits: body.is_some_and(|body| body.contains("griddepcontrol.wait")),
                 dynamic_shared_limit: limit.into(),
                 large_clusters: false.into(),
                 unloaded: false.into(),
@@ -118,6 +128,9 @@ fn load(out: Out<usize>, image: *const u8) -> Status {
         standin_executor::Module::load(image.bytes()).map_err(|_| CUDA_ERROR_INVALID_IMAGE)?;
     if image.find_kernel("gpu_core_patch").is_ok() {
         code.compile_twin(crate::updatable::TWIN_SOURCE);
+    }
+    if image.find_kernel("gpu_core_fill").is_ok() {
+        code.compile_twin(include_str!("../../../gpu-core/src/backend/cuda/movers.cu"));
     }
     out.set(MODULES.add(Module {
         gpu,

@@ -10,6 +10,7 @@ use standin_executor::lock;
 use crate::abi::*;
 use crate::context;
 use crate::device::Gpu;
+use crate::graph::Node;
 
 /// Queued work. It is told whether the GPU is still healthy, and its own failure is a fault.
 type Work = Box<dyn FnOnce(Status) -> Status + Send>;
@@ -21,6 +22,8 @@ static STREAMS: Handles<Stream> = Handles::new("stream");
 
 pub struct Stream {
     pub gpu: &'static Gpu,
+    /// While it is captured in relaxed mode: its work so far.
+    pub captured: Mutex<Option<Vec<Node>>>,
     queue: Mutex<Queue>,
     progress: Condvar,
 }
@@ -38,6 +41,7 @@ impl Stream {
     fn create(gpu: &'static Gpu) -> usize {
         let stream = Arc::new(Self {
             gpu,
+            captured: Mutex::default(),
             queue: Mutex::default(),
             progress: Condvar::new(),
         });
@@ -60,6 +64,12 @@ impl Stream {
     pub fn current(handle: usize) -> Status<Arc<Self>> {
         let stream = Self::get(handle)?;
         context::must_be(stream.gpu).map(|()| stream)
+    }
+
+    /// Takes the node if the stream is being captured.
+    pub fn captures(&self, node: impl FnOnce() -> Node) -> bool {
+        let mut captured = lock(&self.captured);
+        captured.as_mut().map(|nodes| nodes.push(node())).is_some()
     }
 
     pub fn push(self: &Arc<Self>, work: impl FnOnce(Status) -> Status + Send + 'static) {

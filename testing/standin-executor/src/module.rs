@@ -17,6 +17,7 @@ struct Loaded {
     image: Image,
     /// Sought on first use, so that code without one can still be loaded.
     twin: OnceLock<Result<Library, String>>,
+    source: OnceLock<&'static str>,
 }
 
 impl Module {
@@ -26,17 +27,13 @@ impl Module {
         Ok(Self(Arc::new(Loaded {
             image,
             twin: OnceLock::new(),
+            source: OnceLock::new(),
         })))
     }
 
     /// Makes the twin from this source, for code that no bundle holds.
-    pub fn compile_twin(&self, source: &str) {
-        let compile = || {
-            twin::device()?
-                .compile(source)
-                .map_err(|error| error.to_string())
-        };
-        self.0.twin.get_or_init(compile);
+    pub fn compile_twin(&self, source: &'static str) {
+        self.0.source.get_or_init(|| source);
     }
 
     /// The GPU image.
@@ -72,7 +69,10 @@ impl Module {
     }
 
     fn twin(&self) -> Result<&Library, String> {
-        let twin = self.0.twin.get_or_init(|| twin::load(&self.0.image));
+        let twin = self.0.twin.get_or_init(|| match self.0.source.get() {
+            Some(source) => (twin::device()?.compile(source)).map_err(|error| error.to_string()),
+            None => twin::load(&self.0.image),
+        });
         twin.as_ref().map_err(Clone::clone)
     }
 }

@@ -61,13 +61,25 @@ fn runs_on_cpu(unit: &Unit) -> bool {
     unit.source().is_some() || !unit.images_for(&Target::host()).is_empty()
 }
 
-/// PTX is the same code whatever its line ends.
+/// PTX is the same code whatever its line ends, and whether or not it was edited to start early.
 fn key(image: &Image) -> u64 {
     let mut hasher = DefaultHasher::new();
     match image.format() {
-        Format::Ptx => String::from_utf8_lossy(image.bytes())
-            .replace('\r', "")
-            .hash(&mut hasher),
+        Format::Ptx => {
+            let text = String::from_utf8_lossy(image.bytes());
+            let pieces = text.split("{ .reg .b32 %gpu_core_");
+            let unedited = pieces.map(|it| {
+                it.split_once("@%gpu_core_few griddepcontrol.launch_dependents; } ")
+                    .map_or(it, |it| it.1)
+            });
+            let text = (unedited
+                .collect::<String>()
+                .replace("griddepcontrol.wait; ", ""))
+            .replace(".nc", "");
+            let is_header =
+                |line: &&str| line.starts_with(".version") || line.starts_with(".target");
+            (text.lines().filter(|line| !is_header(line))).for_each(|line| line.hash(&mut hasher));
+        }
         _ => image.bytes().hash(&mut hasher),
     }
     hasher.finish()

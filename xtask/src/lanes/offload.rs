@@ -75,6 +75,13 @@ fn with_nvrtc(plan: &mut Plan, run: Run) -> Result<Run> {
 fn cuda(build: &Build) -> Result<Plan> {
     let mut plan = Plan::default();
     let run = with_nvrtc(&mut plan, standin(build, Run::on("cuda"))?)?;
+    let hopper = run.clone().label("sm_90").env("GPU_STANDIN_GPUS", "sm_90");
+    let graphs = Suite::Some(
+        "gpu-core",
+        "conformance",
+        &["hidden::", "model::", "batches::"],
+    );
+    plan.runs.push(hopper.suites([graphs]));
     plan.runs.push(run.suites(DEVICE_SUITES).suites([
         FAULTS,
         CUDA_UNITS,

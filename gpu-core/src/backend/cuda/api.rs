@@ -61,6 +61,7 @@ gpu_dylib::table! {
             fn cuMemHostGetDevicePointer_v2(address: *mut CUdeviceptr, host: *mut c_void, flags: c_uint) -> Status;
             fn cuMemGetInfo_v2(free: *mut usize, total: *mut usize) -> Status;
             fn cuMemcpyAsync(to: CUdeviceptr, from: CUdeviceptr, bytes: usize, stream: CUstream) -> Status;
+            fn cuMemcpyHtoDAsync_v2(to: CUdeviceptr, from: *const c_void, bytes: usize, stream: CUstream) -> Status;
             fn cuMemsetD8Async(to: CUdeviceptr, value: u8, bytes: usize, stream: CUstream) -> Status;
 
             fn cuStreamCreate(stream: *mut CUstream, flags: c_uint) -> Status;
@@ -82,6 +83,7 @@ gpu_dylib::table! {
             fn cuGraphAddKernelNode_v2(node: *mut CUgraphNode, graph: CUgraph, after: *const CUgraphNode, count: usize, params: *const CUDA_KERNEL_NODE_PARAMS) -> Status;
             fn cuGraphAddMemcpyNode(node: *mut CUgraphNode, graph: CUgraph, after: *const CUgraphNode, count: usize, params: *const CUDA_MEMCPY3D, context: CUcontext) -> Status;
             fn cuGraphAddMemsetNode(node: *mut CUgraphNode, graph: CUgraph, after: *const CUgraphNode, count: usize, params: *const CUDA_MEMSET_NODE_PARAMS, context: CUcontext) -> Status;
+            fn cuGraphAddDependencies(graph: CUgraph, from: *const CUgraphNode, to: *const CUgraphNode, count: usize) -> Status;
             fn cuGraphInstantiateWithFlags(executable: *mut CUgraphExec, graph: CUgraph, flags: u64) -> Status;
             fn cuGraphExecKernelNodeSetParams_v2(executable: CUgraphExec, node: CUgraphNode, params: *const CUDA_KERNEL_NODE_PARAMS) -> Status;
             fn cuGraphExecMemsetNodeSetParams(executable: CUgraphExec, node: CUgraphNode, params: *const CUDA_MEMSET_NODE_PARAMS, context: CUcontext) -> Status;
@@ -97,6 +99,14 @@ gpu_dylib::table! {
             fn cuFuncGetParamInfo(function: CUfunction, index: usize, offset: *mut usize, size: *mut usize) -> Status;
             fn cuGraphKernelNodeSetAttribute(node: CUgraphNode, attribute: c_int, value: *const c_void) -> Status;
             fn cuGraphKernelNodeGetAttribute(node: CUgraphNode, attribute: c_int, value: *mut c_void) -> Status;
+            fn cuGraphAddDependencies_v2(graph: CUgraph, from: *const CUgraphNode, to: *const CUgraphNode, edges: *const [u8; 8], count: usize) -> Status;
+            fn cuStreamBeginCapture_v2(stream: CUstream, mode: c_uint) -> Status;
+            fn cuStreamEndCapture(stream: CUstream, graph: *mut CUgraph) -> Status;
+            fn cuGraphGetNodes(graph: CUgraph, nodes: *mut CUgraphNode, count: *mut usize) -> Status;
+            fn cuGraphNodeGetType(node: CUgraphNode, kind: *mut c_int) -> Status;
+            fn cuGraphKernelNodeGetParams_v2(node: CUgraphNode, params: *mut CUDA_KERNEL_NODE_PARAMS) -> Status;
+            fn cuGraphAddChildGraphNode(node: *mut CUgraphNode, graph: CUgraph, after: *const CUgraphNode, count: usize, child: CUgraph) -> Status;
+            fn cuGraphExecChildGraphNodeSetParams(executable: CUgraphExec, node: CUgraphNode, child: CUgraph) -> Status;
             fn cuGraphUpload(executable: CUgraphExec, stream: CUstream) -> Status;
         }
     }

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::ffi::c_char;
 use std::ptr::null_mut;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Mutex, OnceLock};
 
 use cudarc::driver::sys::CUdevice;
 
 use super::api::{Api, call};
-use super::helpers::Helpers;
+use super::helpers::{Movers, Patcher};
 use crate::backend::driver::{Calls, Raw, output, with_shared_calls};
-use crate::backend::{Abilities, RawContext};
+use crate::backend::{Abilities, RawContext, RawStream};
 use crate::{DeviceInfo, Result, process};
 
 pub(super) struct Cuda {
@@ -18,8 +18,12 @@ pub(super) struct Cuda {
     pub context: RawContext,
     pub info: DeviceInfo,
     pub abilities: Abilities,
+    /// Loaded with the first library, since loading waits for the device.
+    pub movers: OnceLock<Movers>,
     /// Loaded for the first resizable graph.
-    pub helpers: OnceLock<Result<Arc<Helpers>>>,
+    pub patcher: OnceLock<Result<Patcher>>,
+    /// Spare streams, on which other libraries' calls are captured.
+    pub recorders: Mutex<Vec<RawStream>>,
 }
 
 /// The casts let the compiler check each row against the vendor's own table.

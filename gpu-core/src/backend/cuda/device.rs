@@ -66,6 +66,8 @@ pub(crate) fn open(index: u32) -> Result<Box<dyn Backend>> {
     let abilities = Abilities {
         graphs: true,
         graph_updates: true,
+        branches: true,
+        early_start: major >= 9 && version >= 12_030 && api.cuGraphAddDependencies_v2.is_present(),
         clusters: major >= 9,
         staged_copies: true,
         frees_wait: true,
@@ -78,6 +80,8 @@ pub(crate) fn open(index: u32) -> Result<Box<dyn Backend>> {
         context: primary_context(api, index)?,
         info,
         abilities,
-        helpers: OnceLock::new(),
+        movers: OnceLock::new(),
+        patcher: OnceLock::new(),
+        recorders: Default::default(),
     })))
 }

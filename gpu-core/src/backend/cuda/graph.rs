@@ -7,24 +7,52 @@ use cudarc::driver::sys::{
     CUgraphNode, CUmemorytype,
 };
 
-use super::api::call;
+use super::api::{call, call_optional};
 use super::context::Cuda;
 use crate::backend::driver::{Raw, output};
 use crate::backend::{Command, Fill, Launch, Transfer};
 use crate::{Error, Result};
 
-pub(super) unsafe fn add(
+/// A `CUgraphEdgeData` from the programmatic port, of the programmatic type.
+const EARLY: [u8; 8] = [1, 0, 1, 0, 0, 0, 0, 0];
+
+/// Adds edges, each from a node, to a node, and early or not.
+pub(super) unsafe fn link(
     cuda: &Cuda,
     graph: CUgraph,
-    after: &[Raw],
-    command: &Command<'_>,
-) -> Result<CUgraphNode> {
-    let (api, context, count) = (cuda.api, cuda.context.as_ptr(), after.len());
-    let after = if after.is_empty() {
-        null()
-    } else {
-        after.as_ptr().cast()
-    };
+    links: impl Iterator<Item = (Raw, Raw, bool)>,
+) -> Result<()> {
+    // Driver 580 gives every edge of one call the kind of the first, so each kind has its own call.
+    let (early, full): (Vec<_>, Vec<_>) = links.partition(|(.., early)| *early);
+    for (links, is_early) in [(early, true), (full, false)] {
+        let (from, to): (Vec<_>, Vec<_>) = links.iter().map(|(from, to, _)| (*from, *to)).unzip();
+        let (api, count, from, to) = (
+            cuda.api,
+            links.len(),
+            from.as_ptr().cast(),
+            to.as_ptr().cast(),
+        );
+        let kinds = vec![EARLY; count];
+        // SAFETY: the caller vouches for the nodes, and each array has `count` items.
+        unsafe {
+            match count {
+                0 => Ok(()),
+                _ if is_early && cuda.abilities.early_start => {
+                    call_optional!(
+                        api,
+                        cuGraphAddDependencies_v2(graph, from, to, kinds.as_ptr(), count)
+                    )
+                }
+                _ => call!(api, cuGraphAddDependencies(graph, from, to, count)),
+            }
+        }?;
+    }
+    Ok(())
+}
+
+/// Adds a node that follows none.
+pub(super) unsafe fn add(cuda: &Cuda, graph: CUgraph, command: &Command<'_>) -> Result<Raw> {
+    let (api, context, after, count) = (cuda.api, cuda.context.as_ptr(), null(), 0);
     // SAFETY: the caller vouches for the handles and the command, whose arguments the driver copies.
     output(null_mut(), |out| unsafe {
         match command {
@@ -40,8 +68,10 @@ pub(super) unsafe fn add(
                 api,
                 cuGraphAddMemsetNode(out, graph, after, count, &fill_node(fill), context)
             ),
+            Command::Write(..) | Command::Call(_) => Err(Error::unsupported("this as one node")),
         }
     })
+    .map(|node| node.cast())
 }
 
 pub(super) unsafe fn update(
@@ -67,7 +97,7 @@ pub(super) unsafe fn update(
                     cuda.context.as_ptr()
                 )
             ),
-            Command::Copy(_) => Err(Error::unsupported("updating a copy in a graph")),
+            _ => Err(Error::unsupported("updating this kind of node")),
         }
     }
 }

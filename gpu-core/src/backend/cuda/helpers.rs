@@ -1,25 +1,116 @@
-//! The kernels of `resizable.cu`, and their launches.
+//! The kernels of `movers.cu` and `resizable.cu`, and their launches.
 
-use std::ffi::c_void;
+use std::ffi::{CStr, c_void};
+use std::ptr::null_mut;
 
-use crate::backend::{Command, Fill, Launch, RawKernel, RawModule};
+use gpu_image::{Image, Program};
+
+use crate::backend::driver::{Calls, Raw, output};
+use crate::backend::{Command, Direction, LONGEST_WRITE, Launch, RawKernel, RawModule};
 use crate::{Error, Result};
 
 /// The layout is in `resizable.cu`. Every driver lets a kernel take 4 KiB of arguments.
 pub(super) type Table = [u64; TABLE_WORDS];
 pub(super) const TABLE_WORDS: usize = 510;
-const FILL_BLOCK: u32 = 256;
-const FILL_BYTES_PER_THREAD: u64 = 16;
+const BLOCK: u32 = 256;
+const BYTES_PER_THREAD: u64 = 16;
 
-pub(super) struct Helpers {
+/// The module must be loaded, with the device current.
+pub(super) unsafe fn kernel(cuda: &impl Calls, module: Raw, name: &CStr) -> Result<RawKernel> {
+    // SAFETY: the contract is the same.
+    let find = |out| unsafe { cuda.module_function(out, module, name.as_ptr()) };
+    output(null_mut(), find).map(RawKernel::from_ptr)
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Movers {
     pub module: RawModule,
-    pub patch: RawKernel,
-    pub fill: RawKernel,
+    /// Whether they begin with a wait for the kernels that they follow.
+    pub wait: bool,
+    fill: RawKernel,
+    copy: RawKernel,
+    write: RawKernel,
+}
+
+impl Movers {
+    /// The device must be current. With `few_blocks`, they are made to start early.
+    pub unsafe fn load(
+        cuda: &impl Calls,
+        few_blocks: Option<u32>,
+        load: impl FnOnce(&Image) -> Result<Raw>,
+    ) -> Result<Self> {
+        let image = Image::parse(include_bytes!("movers.ptx"))?;
+        let early = few_blocks.and_then(|few| Program::new(&image)?.starting_early(few, None));
+        let early = early.filter(|(_, waiting)| waiting.len() == image.kernels().len());
+        let module = load(early.as_ref().map_or(&image, |(early, _)| early))?;
+        // SAFETY: the module is loaded, and nothing has used it if it is unloaded again.
+        unsafe {
+            let find = || {
+                Ok(Self {
+                    module: RawModule::from_ptr(module),
+                    wait: early.is_some(),
+                    fill: kernel(cuda, module, c"gpu_core_fill")?,
+                    copy: kernel(cuda, module, c"gpu_core_copy")?,
+                    write: kernel(cuda, module, c"gpu_core_write")?,
+                })
+            };
+            find().inspect_err(|_: &Error| drop(cuda.module_unload(module)))
+        }
+    }
+
+    /// Whether a launch can do what the command does.
+    pub fn take(command: &Command<'_>) -> bool {
+        match command {
+            Command::Copy(copy) => copy.direction == Direction::DeviceToDevice && !copy.is_special,
+            Command::Call(_) => false,
+            _ => true,
+        }
+    }
+
+    /// Gives `work` a launch that does what the command does.
+    pub fn with_launch<T>(
+        &self,
+        command: &Command<'_>,
+        work: impl FnOnce(&Launch<'_>) -> Result<T>,
+    ) -> Result<T> {
+        if let Command::Launch(launch) = command {
+            return work(launch);
+        }
+        let mut words = [0u64; 2 + LONGEST_WRITE / 8];
+        let (kernel, packed, span) = match *command {
+            Command::Fill(fill) => {
+                words[..3].copy_from_slice(&[fill.to, fill.bytes as u64, fill.value.into()]);
+                (self.fill, 17, fill.to % BYTES_PER_THREAD + words[1])
+            }
+            Command::Copy(copy) if Self::take(command) => {
+                words[..3].copy_from_slice(&[copy.to, copy.from, copy.bytes as u64]);
+                (self.copy, 24, words[2])
+            }
+            Command::Write(to, bytes) => {
+                words[..2].copy_from_slice(&[to, bytes.len() as u64]);
+                bytemuck::cast_slice_mut(&mut words[2..])[..bytes.len()].copy_from_slice(bytes);
+                (self.write, size_of_val(&words), 1)
+            }
+            _ => return Err(Error::unsupported("this command as a kernel")),
+        };
+        let blocks = span.div_ceil(BYTES_PER_THREAD * u64::from(BLOCK));
+        let blocks = i32::try_from(blocks).map_err(|_| Error::unsupported("ranges this long"))?;
+        let args = [0, 1, 2].map(|word| words.as_ptr().wrapping_add(word).cast());
+        let packed = &bytemuck::cast_slice(&words)[..packed];
+        work(&linear(kernel, [blocks as u32, BLOCK], packed, &args))
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Patcher {
+    pub module: RawModule,
+    pub kernel: RawKernel,
+    pub movers: Movers,
     /// Whether a patch that fails is let pass, where it would otherwise end the context.
     pub on_trial: bool,
 }
 
-impl Helpers {
+impl Patcher {
     /// Gives `work` the launch that applies a table's first entries.
     pub fn with_patch<T>(
         &self,
@@ -29,32 +120,7 @@ impl Helpers {
     ) -> T {
         let on_trial = u32::from(self.on_trial);
         let args = [table.as_ptr().cast(), (&raw const on_trial).cast()];
-        work(&linear(self.patch, [entries as u32, 32], &[], &args))
-    }
-
-    /// Gives `work` a launch that does what the command does.
-    pub fn with_launch<T>(
-        &self,
-        command: &Command<'_>,
-        work: impl FnOnce(&Launch<'_>) -> Result<T>,
-    ) -> Result<T> {
-        let Fill { to, value, bytes } = match command {
-            Command::Launch(launch) => return work(launch),
-            Command::Fill(fill) => *fill,
-            Command::Copy(_) => return Err(Error::unsupported("copies in a resizable graph")),
-        };
-        let words = [to, bytes as u64, value.into()].map(u64::to_le);
-        let args = words.each_ref().map(|word| std::ptr::from_ref(word).cast());
-        let span = to % FILL_BYTES_PER_THREAD + bytes as u64;
-        let blocks = span.div_ceil(FILL_BYTES_PER_THREAD * u64::from(FILL_BLOCK));
-        let blocks = i32::try_from(blocks).map_err(|_| Error::unsupported("fills this long"))?;
-        let packed = &bytemuck::bytes_of(&words)[..17];
-        work(&linear(
-            self.fill,
-            [blocks as u32, FILL_BLOCK],
-            packed,
-            &args,
-        ))
+        work(&linear(self.kernel, [entries as u32, 32], &[], &args))
     }
 }
 

@@ -8,7 +8,8 @@ use gpu_image::{Image, KernelInfo, Param, ParamKind};
 
 use super::api::{Api, call, call_optional, dotted};
 use super::context::Cuda;
-use crate::backend::driver::output;
+use super::helpers::Movers;
+use crate::backend::driver::{Calls, output};
 use crate::{Error, ErrorKind, Result};
 
 const LOG_BYTES: usize = 16 << 10;
@@ -44,6 +45,27 @@ pub(super) fn load(cuda: &Cuda, image: &Image, level: Option<u32>) -> Result<CUm
             .to_string_lossy();
         explain(cuda, image, error, &log).with_log(log)
     })
+}
+
+/// Loads the movers, unless they have been. The device must be current.
+pub(super) unsafe fn movers(cuda: &Cuda) -> Result<Movers> {
+    if let Some(movers) = cuda.movers.get() {
+        return Ok(*movers);
+    }
+    let few_blocks = (cuda.abilities.early_start).then(|| cuda.info.few_blocks());
+    // SAFETY: the device is current, and a module that lost a race has never been used.
+    unsafe {
+        let new = Movers::load(
+            cuda,
+            few_blocks,
+            |image| Ok(load(cuda, image, None)?.cast()),
+        )?;
+        let kept = *cuda.movers.get_or_init(|| new);
+        if kept.module != new.module {
+            cuda.module_unload(new.module.as_ptr())?;
+        }
+        Ok(kept)
+    }
 }
 
 /// Marks the refusals that another image, or the source, could get around.

@@ -6,11 +6,12 @@ mod device;
 mod graph;
 mod helpers;
 mod library;
+mod nodes;
+mod record;
 mod resizable;
 mod trial;
 
 use std::ptr::null_mut;
-use std::sync::Arc;
 
 use cudarc::driver::sys::{
     CUcontext, CUctx_flags, CUfunction_attribute, CUlaunchAttribute, CUlaunchAttributeID,
@@ -21,10 +22,11 @@ use gpu_image::{Image, KernelInfo};
 use api::{call, call_optional};
 use context::Cuda;
 pub(crate) use device::{count, open};
+use nodes::Plain;
 use resizable::Resizable;
 
 use super::driver::{Calls, Nodes, Raw, StreamCallback, Vendor, output};
-use super::{Abilities, Command, Launch, RawContext, Transfer};
+use super::{Abilities, Command, Edge, LONGEST_WRITE, Launch, RawContext, Transfer};
 use crate::{DeviceInfo, Error, Result};
 
 // cudarc has this name only under some of its version features.
@@ -42,12 +44,29 @@ pub(super) fn apart<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
 
 impl Drop for Cuda {
     fn drop(&mut self) {
-        // A graph that was leaked may still be running them.
-        let helpers = self.helpers.take().and_then(Result::ok);
-        if let Some(helpers) = helpers.and_then(Arc::into_inner) {
-            // SAFETY: no graph is left that uses the module.
-            let _ = self.apart(|cuda| unsafe { cuda.module_unload(helpers.module.as_ptr()) });
-        }
+        let patcher = self.patcher.take().and_then(Result::ok);
+        let modules = [
+            patcher.map(|it| it.module),
+            self.movers.take().map(|it| it.module),
+        ];
+        let streams = std::mem::take(&mut self.recorders).into_inner();
+        // SAFETY: nothing runs on the streams, and the driver waits for any kernel of a leaked graph.
+        let _ = self.apart(|cuda| unsafe {
+            let (mut streams, mut modules) = (streams.iter().flatten(), modules.iter().flatten());
+            streams.try_for_each(|stream| cuda.stream_destroy(stream.as_ptr()))?;
+            modules.try_for_each(|module| cuda.module_unload(module.as_ptr()))
+        });
+    }
+}
+
+impl Cuda {
+    /// The device must be current.
+    unsafe fn patcher(&self) -> Result<helpers::Patcher> {
+        // SAFETY: the contract is the same.
+        (self
+            .patcher
+            .get_or_init(|| unsafe { trial::load_patcher(self) }))
+        .clone()
     }
 }
 
@@ -94,7 +113,10 @@ impl Vendor for Cuda {
     }
 
     unsafe fn load_module(&self, image: &Image, level: Option<u32>) -> Result<Raw> {
-        library::load(self, image, level).map(|module| module.cast())
+        let module = library::load(self, image, level)?;
+        // SAFETY: the device is current. Without them, graphs do with the driver's kinds of node.
+        let _ = unsafe { library::movers(self) };
+        Ok(module.cast())
     }
 
     unsafe fn lift_limits(&self, function: Raw, bytes: u32) -> Result<()> {
@@ -177,29 +199,45 @@ impl Vendor for Cuda {
         flags & CUctx_flags::CU_CTX_SCHED_BLOCKING_SYNC as u32 != 0
     }
 
-    unsafe fn add_node(&self, graph: Raw, after: &[Raw], command: &Command<'_>) -> Result<Raw> {
-        // SAFETY: the contract is the same.
-        unsafe { graph::add(self, graph.cast(), after, command) }.map(|node| node.cast())
+    unsafe fn write(&self, stream: Raw, to: u64, bytes: &[u8]) -> Result<()> {
+        // The caller's bytes might be pinned, and then the driver would read them later.
+        let mut own = [0; LONGEST_WRITE];
+        own[..bytes.len()].copy_from_slice(bytes);
+        let from = own.as_ptr().cast();
+        // SAFETY: the range is live, and the driver stages ordinary memory before it returns.
+        unsafe {
+            call!(
+                self.api,
+                cuMemcpyHtoDAsync_v2(to, from, bytes.len(), stream.cast())
+            )
+        }
     }
 
-    unsafe fn update_node(&self, executable: Raw, node: Raw, command: &Command<'_>) -> Result<()> {
+    unsafe fn prepare_resizable_graphs(&self) -> Result<()> {
         // SAFETY: the contract is the same.
-        unsafe { graph::update(self, executable.cast(), node.cast(), command) }
+        unsafe { self.patcher() }.map(drop)
     }
 
-    unsafe fn add_resizable_nodes(
+    unsafe fn add_nodes(
         &self,
         graph: Raw,
         commands: &[Command<'_>],
+        edges: &[Edge],
+        resizable: bool,
     ) -> Result<Box<dyn Nodes<Self>>> {
         // SAFETY: the contract is the same.
-        unsafe {
-            let helpers = self
-                .helpers
-                .get_or_init(|| trial::load_helpers(self))
-                .clone()?;
-            Ok(Box::new(Resizable::add(self, helpers, graph, commands)?))
-        }
+        Ok(unsafe {
+            match resizable {
+                true => Box::new(Resizable::add(
+                    self,
+                    self.patcher()?,
+                    graph,
+                    commands,
+                    edges,
+                )?),
+                false => Box::new(Plain::add(self, graph, commands, edges)?),
+            }
+        })
     }
 
     unsafe fn enable_peer_access(&self, peer: u32) -> Result<()> {

@@ -1,4 +1,4 @@
-// The kernels of a resizable graph. `cargo xtask build-kernels` compiles this to resizable.ptx.
+// The kernel of a resizable graph. `cargo xtask build-kernels` compiles this to resizable.ptx.
 
 // The driver supplies these from CUDA 12.4. Each returns 0 on success.
 extern "C" __device__ int cudaGraphKernelNodeSetGridDim(void* node, dim3 grid);
@@ -29,18 +29,6 @@ extern "C" __global__ void gpu_core_patch(const Table table, unsigned on_trial) 
     if (entry.bytes) failed |= cudaGraphKernelNodeSetParam(entry.node, 0, arguments, entry.bytes);
     // The node would otherwise run on buffers that may be gone.
     if (failed && !on_trial) __trap();
-}
-
-// Each thread sets one aligned 16 bytes, or as many of them as are in the range.
-extern "C" __global__ void gpu_core_fill(unsigned char* to, size_t bytes, unsigned char value) {
-    size_t first = (size_t)to, end = first + bytes;
-    size_t at = first / 16 * 16 + (blockIdx.x * (size_t)blockDim.x + threadIdx.x) * 16;
-    if (at >= first && at + 16 <= end) {
-        unsigned word = value * 0x01010101u;
-        *(uint4*)(to + (at - first)) = make_uint4(word, word, word, word);
-    } else {
-        for (size_t byte = at < first ? first : at; byte < at + 16 && byte < end; byte++) to[byte - first] = value;
-    }
 }
 
 // What the trial fills. It takes two blocks.

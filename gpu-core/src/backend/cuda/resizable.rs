@@ -1,19 +1,18 @@
 //! Graphs that patch themselves on the device.
 //!
 //! When the host changes a node's grid, the driver builds and uploads the node again, which costs
-//! nearly half of a launch. Here each run of nodes follows a kernel that writes their grids and
+//! nearly half of a launch. Here all nodes follow kernels that each write some grids and
 //! arguments from a table. The table is that kernel's argument, so one call replaces it, and launches
-//! that are already queued keep their own. A fill becomes a kernel, since only those can be patched.
+//! that are already queued keep their own. Only kernels can be patched so.
 
 use std::ffi::c_int;
-use std::sync::Arc;
 
 use super::api::{call, call_optional};
 use super::context::Cuda;
 use super::graph;
-use super::helpers::{Helpers, TABLE_WORDS, Table};
+use super::helpers::{Patcher, TABLE_WORDS, Table};
 use crate::backend::driver::{Nodes, Raw, output};
-use crate::backend::{Command, Launch, RawKernel};
+use crate::backend::{Command, Edge, Launch, RawKernel};
 use crate::{Error, Result};
 
 const ENTRY_WORDS: usize = 3;
@@ -25,7 +24,7 @@ const FUNCTION_CLUSTER_MUST_BE_SET: c_int = 10;
 const FUNCTION_REQUIRED_CLUSTER_WIDTH: c_int = 11;
 
 pub(super) struct Resizable {
-    helpers: Arc<Helpers>,
+    helpers: Patcher,
     runs: Vec<Run>,
     /// One for each command.
     places: Vec<Place>,
@@ -106,12 +105,13 @@ impl Resizable {
     /// Fills an empty graph, with the device current.
     pub unsafe fn add(
         cuda: &Cuda,
-        helpers: Arc<Helpers>,
+        helpers: Patcher,
         graph: Raw,
         commands: &[Command<'_>],
+        edges: &[Edge],
     ) -> Result<Self> {
         let fixed = commands.iter().map(|command| {
-            helpers.with_launch(command, |launch| {
+            helpers.movers.with_launch(command, |launch| {
                 // SAFETY: the kernel is loaded.
                 unsafe { must_suit(cuda, launch) }.map(|()| Fixed::of(launch))
             })
@@ -124,28 +124,19 @@ impl Resizable {
             return Err(Error::unsupported("so many arguments in a resizable graph"));
         }
 
-        let mut last = None;
-        let mut append = |launch: &Launch<'_>| -> Result<Raw> {
-            // SAFETY: the caller vouches for the launch, and `last` is a node of this graph.
-            let node = unsafe {
-                graph::add(
-                    cuda,
-                    graph.cast(),
-                    last.as_slice(),
-                    &Command::Launch(*launch),
-                )
-            }?;
-            Ok(*last.insert(node.cast()))
-        };
-        let (mut runs, mut commands) = (Vec::new(), commands.iter());
+        // SAFETY: the caller vouches for the launch.
+        let append =
+            |it: &Launch<'_>| unsafe { graph::add(cuda, graph.cast(), &Command::Launch(*it)) };
+        let (mut runs, mut nodes) = (Vec::new(), Vec::new());
         for places in places.chunk_by(|a, b| a.run == b.run) {
             let mut table = Box::new([0; TABLE_WORDS]);
-            let patcher = helpers.with_patch(&table, places.len(), &mut append)?;
-            for (place, command) in places.iter().zip(&mut commands) {
-                helpers.with_launch(command, |launch| {
+            let patcher = helpers.with_patch(&table, places.len(), append)?;
+            for (place, command) in places.iter().zip(&commands[nodes.len()..]) {
+                helpers.movers.with_launch(command, |launch| {
+                    let node = append(launch)?;
                     // SAFETY: the node is a kernel's, in a graph that has no executable yet.
-                    table[place.entry * ENTRY_WORDS] =
-                        unsafe { device_handle(cuda, append(launch)?) }?;
+                    table[place.entry * ENTRY_WORDS] = unsafe { device_handle(cuda, node) }?;
+                    nodes.push(node);
                     place.write(&mut table, launch);
                     Ok(())
                 })?;
@@ -157,6 +148,15 @@ impl Resizable {
                 changed: true,
             });
         }
+        let inner = edges.iter().map(|edge| {
+            let waits = helpers.movers.wait || matches!(commands[edge.to], Command::Launch(_));
+            (nodes[edge.from], nodes[edge.to], edge.early && waits)
+        });
+        let roots = (0..nodes.len()).filter(|node| Edge::leading_to(edges, *node).is_empty());
+        let patched = |root: usize| runs.iter().map(move |run| (run.patcher, root));
+        let outer = (roots.flat_map(patched)).map(|(patcher, root)| (patcher, nodes[root], false));
+        // SAFETY: all the nodes are this graph's.
+        unsafe { graph::link(cuda, graph.cast(), inner.chain(outer)) }?;
         Ok(Self {
             helpers,
             runs,
@@ -176,7 +176,7 @@ impl Nodes<Cuda> for Resizable {
     ) -> Result<()> {
         let place = &self.places[index];
         let run = &mut self.runs[place.run];
-        self.helpers.with_launch(command, |launch| {
+        self.helpers.movers.with_launch(command, |launch| {
             if Fixed::of(launch) != place.fixed {
                 return Err(Error::unsupported("new blocks in a resizable graph"));
             }

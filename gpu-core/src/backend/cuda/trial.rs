@@ -1,17 +1,15 @@
-//! Loading the kernels of `resizable.cu` and trying them out, with the device current.
+//! Loading the kernel of `resizable.cu` and trying it out, with the device current.
 
-use std::ffi::CStr;
 use std::ptr::null_mut;
-use std::sync::Arc;
 
 use gpu_image::Image;
 
 use super::context::Cuda;
-use super::helpers::Helpers;
+use super::helpers::{Patcher, kernel};
 use super::library;
 use super::resizable::Resizable;
-use crate::backend::driver::{Calls, Chain, Raw, STREAM_NON_BLOCKING, Vendor, output};
-use crate::backend::{Command, Direction, Fill, RawKernel, RawModule, Transfer};
+use crate::backend::driver::{Calls, Executable, Raw, STREAM_NON_BLOCKING, Vendor, output};
+use crate::backend::{Command, Direction, Fill, RawModule, Transfer};
 use crate::{Error, ErrorKind, Result};
 
 const PTX: &[u8] = include_bytes!("resizable.ptx");
@@ -19,35 +17,29 @@ const OLDEST_DRIVER: u32 = 12_040;
 
 /// Fails unless a graph has been seen to patch itself. NVIDIA does not say on which GPUs, or
 /// under which debugging tools, that works.
-pub(super) unsafe fn load_helpers(cuda: &Cuda) -> Result<Arc<Helpers>> {
+pub(super) unsafe fn load_patcher(cuda: &Cuda) -> Result<Patcher> {
     if cuda.abilities.cuda_version < Some(OLDEST_DRIVER) {
         return Err(Error::unsupported("resizable graphs"));
     }
     // SAFETY: the image is valid, the names are its own, and the trial waits for its work.
     unsafe {
+        let movers = library::movers(cuda)?;
         let module = library::load(cuda, &Image::parse(PTX)?, None)?.cast();
-        let kernel = |name: &CStr| {
-            output(null_mut(), |out| {
-                cuda.module_function(out, module, name.as_ptr())
-            })
-            .map(RawKernel::from_ptr)
-        };
-        let helpers = |on_trial| {
-            Ok::<_, Error>(Arc::new(Helpers {
-                module: RawModule::from_ptr(module),
-                patch: kernel(c"gpu_core_patch")?,
-                fill: kernel(c"gpu_core_fill")?,
-                on_trial,
-            }))
+        let mut patcher = Patcher {
+            module: RawModule::from_ptr(module),
+            kernel: kernel(cuda, module, c"gpu_core_patch")?,
+            movers,
+            on_trial: true,
         };
         // After a failure the module is leaked, since the trial may still be running.
-        try_out(helpers(true)?, cuda)?;
-        helpers(false)
+        try_out(patcher, cuda)?;
+        patcher.on_trial = false;
+        Ok(patcher)
     }
 }
 
 /// Grows a fill from one byte to two blocks, with another value, and reads the result.
-unsafe fn try_out(helpers: Arc<Helpers>, cuda: &Cuda) -> Result<()> {
+unsafe fn try_out(helpers: Patcher, cuda: &Cuda) -> Result<()> {
     let (module, name, mut bytes) = (helpers.module.as_ptr(), c"gpu_core_trial", 0);
     // SAFETY: the fills stay within the global, and the copy within both it and `seen`. What the
     // stream uses is let go of only once the stream has finished.
@@ -56,32 +48,34 @@ unsafe fn try_out(helpers: Arc<Helpers>, cuda: &Cuda) -> Result<()> {
             cuda.module_global(out, &raw mut bytes, module, name.as_ptr())
         })?;
         let fill = |value, bytes| Command::Fill(Fill { to, value, bytes });
-        let mut chain = Chain::build(cuda, |graph| {
+        let mut built = Executable::build(cuda, |graph| {
             Ok(Box::new(Resizable::add(
                 cuda,
                 helpers,
                 graph,
                 &[fill(1, 1)],
+                &[],
             )?))
         })?;
-        chain.update(cuda, 0, &fill(2, bytes))?;
+        built.update(cuda, 0, &fill(2, bytes))?;
         let stream: Raw = output(null_mut(), |out| {
             cuda.stream_create(out, STREAM_NON_BLOCKING)
         })?;
-        chain.launch(cuda, stream)?;
+        built.launch(cuda, stream)?;
         let mut seen = vec![0u8; bytes];
         let transfer = Transfer {
             direction: Direction::DeviceToHost,
             to: seen.as_mut_ptr().expose_provenance() as u64,
             from: to,
             bytes,
+            is_special: true,
         };
         cuda.copy(stream, transfer)?;
         if let Err(error) = cuda.stream_synchronize(stream) {
             std::mem::forget(seen);
             return Err(error);
         }
-        chain.destroy(cuda).and(cuda.stream_destroy(stream))?;
+        built.destroy(cuda).and(cuda.stream_destroy(stream))?;
         seen
     };
     if seen.iter().any(|byte| *byte != 2) {

@@ -10,12 +10,12 @@ use std::time::{Duration, Instant};
 use gpu_image::{GlobalInfo, Image, KernelInfo};
 
 use super::calls::{Raw, output};
-use super::graph::Chain;
+use super::graph::{Executable, chain};
 use super::status::{finished, kind_of};
 use super::vendor::Vendor;
 use crate::backend::{
-    Abilities, Backend, Command, Fill, HostFn, KernelLimits, Launch, Memory, RawContext, RawEvent,
-    RawGraph, RawKernel, RawModule, RawStream, Transfer,
+    Abilities, Backend, Command, Edge, Fill, HostFn, KernelLimits, Launch, Memory, RawContext,
+    RawEvent, RawGraph, RawKernel, RawModule, RawStream, Transfer,
 };
 use crate::{DeviceInfo, Error, Result};
 
@@ -274,6 +274,12 @@ unsafe impl<V: Vendor> Backend for Driver<V> {
             .current(|v| unsafe { v.copy(stream.as_ptr(), transfer) })
     }
 
+    unsafe fn write(&self, stream: RawStream, to: u64, bytes: &[u8]) -> Result<()> {
+        // SAFETY: the range stays live until the write has run.
+        self.0
+            .current(|v| unsafe { v.write(stream.as_ptr(), to, bytes) })
+    }
+
     unsafe fn fill(&self, stream: RawStream, fill: Fill) -> Result<()> {
         // SAFETY: the range stays live until the fill has run.
         self.0
@@ -340,17 +346,30 @@ unsafe impl<V: Vendor> Backend for Driver<V> {
     }
 
     unsafe fn create_graph(&self, commands: &[Command<'_>]) -> Result<RawGraph> {
-        // SAFETY: the commands have been checked.
-        self.0
-            .apart(|v| unsafe { Chain::of(v, commands) })
-            .map(Chain::into_raw)
+        // SAFETY: the contract is the same.
+        unsafe { self.create_branched_graph(commands, &chain(commands.len()), false) }
     }
 
     unsafe fn create_resizable_graph(&self, commands: &[Command<'_>]) -> Result<RawGraph> {
+        // SAFETY: the contract is the same.
+        unsafe { self.create_branched_graph(commands, &chain(commands.len()), true) }
+    }
+
+    fn prepare_resizable_graphs(&self) -> Result<()> {
+        // SAFETY: the device is current.
+        self.0.apart(|v| unsafe { v.prepare_resizable_graphs() })
+    }
+
+    unsafe fn create_branched_graph(
+        &self,
+        commands: &[Command<'_>],
+        edges: &[Edge],
+        resizable: bool,
+    ) -> Result<RawGraph> {
         // SAFETY: the commands have been checked.
         self.0
-            .apart(|v| unsafe { Chain::build(v, |graph| v.add_resizable_nodes(graph, commands)) })
-            .map(Chain::into_raw)
+            .apart(|v| unsafe { Executable::of(v, commands, edges, resizable) })
+            .map(Executable::into_raw)
     }
 
     unsafe fn update_graph(
@@ -359,21 +378,21 @@ unsafe impl<V: Vendor> Backend for Driver<V> {
         index: usize,
         command: &Command<'_>,
     ) -> Result<()> {
-        // SAFETY: the handle is a live chain that nobody else is using, and the command suits its node.
+        // SAFETY: the handle is a live graph that nobody else is using, and the command suits its node.
         self.0
-            .current(|v| unsafe { (*graph.as_ptr::<Chain<V>>()).update(v, index, command) })
+            .current(|v| unsafe { (*graph.as_ptr::<Executable<V>>()).update(v, index, command) })
     }
 
     unsafe fn launch_graph(&self, stream: RawStream, graph: RawGraph) -> Result<()> {
-        // SAFETY: the handle is a live chain that nobody else is using.
+        // SAFETY: the handle is a live graph that nobody else is using.
         self.0
-            .current(|v| unsafe { (*graph.as_ptr::<Chain<V>>()).launch(v, stream.as_ptr()) })
+            .current(|v| unsafe { (*graph.as_ptr::<Executable<V>>()).launch(v, stream.as_ptr()) })
     }
 
     unsafe fn destroy_graph(&self, graph: RawGraph) -> Result<()> {
-        // SAFETY: the handle is an idle chain, and is not used again.
+        // SAFETY: the handle is an idle graph, and is not used again.
         self.0
-            .apart(|v| unsafe { Box::from_raw(graph.as_ptr::<Chain<V>>()).destroy(v) })
+            .apart(|v| unsafe { Box::from_raw(graph.as_ptr::<Executable<V>>()).destroy(v) })
     }
 
     unsafe fn occupancy(&self, kernel: RawKernel, threads: u32, shared_bytes: u32) -> Result<u32> {

@@ -1,54 +1,45 @@
-//! A chain of graph nodes, built one by one.
+//! Graphs, built node by node.
 //!
-//! Stream capture is never used: another library's wait can invalidate a capture, and on HIP a
+//! Our streams are never captured: another library's wait can invalidate a capture, and on HIP a
 //! failed one ruins the stream for good.
 
 use std::ptr::null_mut;
 
 use super::calls::{Raw, output};
 use super::vendor::{Nodes, Vendor};
-use crate::backend::{Command, RawGraph};
-use crate::{Error, Result};
+use crate::Result;
+use crate::backend::{Command, Edge, RawGraph};
 
-/// A node for each command, which the runtime updates from the host.
-struct Plain(Vec<Raw>);
-
-impl<V: Vendor> Nodes<V> for Plain {
-    unsafe fn update(
-        &mut self,
-        vendor: &V,
-        executable: Raw,
-        index: usize,
-        command: &Command<'_>,
-    ) -> Result<()> {
-        // SAFETY: the node is the executable's own, and the caller vouches for the command.
-        unsafe { vendor.update_node(executable, self.0[index], command) }
-    }
+/// The edges that put so many commands one after another.
+pub(in crate::backend) fn chain(commands: usize) -> Vec<Edge> {
+    let edge = |to| Edge {
+        from: to - 1,
+        to,
+        early: false,
+    };
+    (1..commands).map(edge).collect()
 }
 
 /// Its `unsafe` methods are called with the device current, under the contract of
 /// [`Backend`](crate::backend::Backend).
-pub(in crate::backend) struct Chain<V> {
+pub(in crate::backend) struct Executable<V> {
     /// Kept because the executable's nodes are named by this graph's.
     graph: Raw,
     executable: Raw,
     nodes: Box<dyn Nodes<V>>,
 }
 
-impl<V: Vendor> Chain<V> {
-    pub unsafe fn of(vendor: &V, commands: &[Command<'_>]) -> Result<Self> {
-        if commands.len() > V::LONGEST_CHAIN {
-            return Err(Error::unsupported("graphs this long"));
-        }
-        // SAFETY: the caller vouches for the commands, and each node is added after one of this graph's.
+impl<V: Vendor> Executable<V> {
+    pub unsafe fn of(
+        vendor: &V,
+        commands: &[Command<'_>],
+        edges: &[Edge],
+        resizable: bool,
+    ) -> Result<Self> {
+        // SAFETY: the caller vouches for the commands.
         unsafe {
             Self::build(vendor, |graph| {
-                let mut nodes: Vec<Raw> = Vec::with_capacity(commands.len());
-                for command in commands {
-                    let after = &nodes[nodes.len().saturating_sub(1)..];
-                    nodes.push(vendor.add_node(graph, after, command)?);
-                }
-                Ok(Box::new(Plain(nodes)))
+                vendor.add_nodes(graph, commands, edges, resizable)
             })
         }
     }
@@ -83,7 +74,7 @@ impl<V: Vendor> Chain<V> {
     }
 
     pub unsafe fn launch(&mut self, vendor: &V, stream: Raw) -> Result<()> {
-        // SAFETY: the executable is this chain's own, and the caller vouches for the stream.
+        // SAFETY: the executable is this graph's own, and the caller vouches for the stream.
         unsafe {
             self.nodes.before_launch(vendor, self.executable, stream)?;
             vendor.graph_launch(self.executable, stream)
@@ -91,7 +82,7 @@ impl<V: Vendor> Chain<V> {
     }
 
     pub unsafe fn destroy(self, vendor: &V) -> Result<()> {
-        // SAFETY: both handles are this chain's own, and the caller knows that it is idle.
+        // SAFETY: both handles are this graph's own, and the caller knows that it is idle.
         unsafe {
             vendor
                 .executable_destroy(self.executable)

@@ -3,12 +3,12 @@
 use gpu_image::{Image, KernelInfo};
 
 use super::calls::{Calls, Raw, StreamCallback};
-use crate::backend::{Abilities, Command, Launch, RawContext, Transfer};
+use crate::backend::{Abilities, Command, Edge, Launch, RawContext, Transfer};
 use crate::{DeviceInfo, Error, Result};
 
 pub(in crate::backend) const CAPTURE_MODE_RELAXED: u32 = 2;
 
-/// A graph's nodes, and the way to change them. The methods have the contracts of a chain's.
+/// A graph's nodes, and the way to change them. The methods have the contracts of a graph's.
 #[allow(unused_variables)]
 pub(in crate::backend) trait Nodes<V> {
     unsafe fn update(
@@ -31,9 +31,6 @@ pub(in crate::backend) trait Vendor:
     Calls + Sized + Send + Sync + 'static
 {
     const NAME: &'static str;
-
-    /// The most nodes that one graph may have.
-    const LONGEST_CHAIN: usize = usize::MAX;
 
     /// What was current before `enter`.
     type Previous: Copy;
@@ -115,19 +112,22 @@ pub(in crate::backend) trait Vendor:
         false
     }
 
-    /// Adds a node to a graph, after the nodes in `after`.
-    unsafe fn add_node(&self, graph: Raw, after: &[Raw], command: &Command<'_>) -> Result<Raw>;
+    unsafe fn write(&self, stream: Raw, to: u64, bytes: &[u8]) -> Result<()> {
+        Err(Error::unsupported("small writes"))
+    }
 
-    unsafe fn update_node(&self, executable: Raw, node: Raw, command: &Command<'_>) -> Result<()>;
+    unsafe fn prepare_resizable_graphs(&self) -> Result<()> {
+        Ok(())
+    }
 
-    /// Fills an empty graph with nodes whose grids are cheap to change.
-    unsafe fn add_resizable_nodes(
+    /// Fills an empty graph. The grids of `resizable` nodes are cheap to change.
+    unsafe fn add_nodes(
         &self,
         graph: Raw,
         commands: &[Command<'_>],
-    ) -> Result<Box<dyn Nodes<Self>>> {
-        Err(Error::unsupported("resizable graphs"))
-    }
+        edges: &[Edge],
+        resizable: bool,
+    ) -> Result<Box<dyn Nodes<Self>>>;
 
     unsafe fn enable_peer_access(&self, peer: u32) -> Result<()>;
 }

@@ -66,6 +66,7 @@ pub(super) unsafe fn add(
                     hipGraphAddMemcpyNode1D(out, graph, after, count, to, from, copy.bytes, kind)
                 )
             }
+            Command::Write(..) | Command::Call(_) => Err(Error::unsupported("this in a graph")),
             // The node's pattern sits in a ring that later launches overwrite.
             Command::Fill(_) if api.0.version() < Version::new(7, 2) => {
                 Err(Error::unsupported("fills in native graphs before HIP 7.2"))

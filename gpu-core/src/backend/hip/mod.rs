@@ -18,9 +18,21 @@ use hip_sys::{hipError_t, hipMemcpyKind, hipStreamCaptureMode};
 use api::{Api, call};
 pub(crate) use device::{count, open};
 
-use super::driver::{Calls, Raw, StreamCallback, Vendor, output, with_shared_calls};
-use super::{Abilities, Command, Transfer};
+use super::driver::{Calls, Nodes, Raw, StreamCallback, Vendor, output, with_shared_calls};
+use super::{Abilities, Command, Edge, Transfer};
 use crate::{DeviceInfo, Error, ErrorKind, Result};
+
+/// HIP instantiates a graph recursively, and a long one would overflow the caller's stack.
+/// This many nodes take about 340 KiB of it on HIP 7.2.
+const LONGEST_GRAPH: usize = 1024;
+
+struct Unchanging;
+
+impl Nodes<Hip> for Unchanging {
+    unsafe fn update(&mut self, _: &Hip, _: Raw, _: usize, _: &Command<'_>) -> Result<()> {
+        Err(Error::unsupported("updating graphs"))
+    }
+}
 
 pub(super) struct Hip {
     pub api: Api,
@@ -46,10 +58,6 @@ with_shared_calls!(implement);
 
 impl Vendor for Hip {
     const NAME: &'static str = "hip";
-
-    /// HIP instantiates a graph recursively, and a long one would overflow the caller's stack.
-    /// This many nodes take about 340 KiB of it on HIP 7.2.
-    const LONGEST_CHAIN: usize = 1024;
 
     type Previous = i32;
 
@@ -128,13 +136,24 @@ impl Vendor for Hip {
         unsafe { callback::add(self.api, stream, function, data) }
     }
 
-    unsafe fn add_node(&self, graph: Raw, after: &[Raw], command: &Command<'_>) -> Result<Raw> {
-        // SAFETY: the contract is the same.
-        unsafe { graph::add(self.api, graph.cast(), after, command) }.map(|node| node.cast())
-    }
-
-    unsafe fn update_node(&self, _: Raw, _: Raw, _: &Command<'_>) -> Result<()> {
-        Err(Error::unsupported("updating graphs"))
+    unsafe fn add_nodes(
+        &self,
+        graph: Raw,
+        commands: &[Command<'_>],
+        edges: &[Edge],
+        resizable: bool,
+    ) -> Result<Box<dyn Nodes<Self>>> {
+        if resizable || commands.len() > LONGEST_GRAPH {
+            return Err(Error::unsupported("resizable graphs, or graphs this long"));
+        }
+        let mut nodes: Vec<Raw> = Vec::with_capacity(commands.len());
+        for command in commands {
+            let into = Edge::leading_to(edges, nodes.len()).iter();
+            let after: Vec<_> = into.map(|edge| nodes[edge.from]).collect();
+            // SAFETY: the caller vouches for the command, and the nodes are this graph's.
+            nodes.push(unsafe { graph::add(self.api, graph.cast(), &after, command) }?.cast());
+        }
+        Ok(Box::new(Unchanging))
     }
 
     unsafe fn enable_peer_access(&self, peer: u32) -> Result<()> {

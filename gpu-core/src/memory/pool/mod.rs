@@ -15,8 +15,11 @@ use policy::{Plan, Policy};
 
 use crate::backend::Memory;
 use crate::order::{Stamp, Stamps};
-use crate::queue::Queues;
+use crate::queue::{Queue, Queues};
 use crate::{Error, ErrorKind, Result, process};
+
+/// Reusing a block any sooner would tie together operations that could have overlapped.
+const OPERATIONS_TO_REST: u64 = 16;
 
 #[derive(Default)]
 pub(crate) struct Pool(Mutex<Policy>);
@@ -40,19 +43,36 @@ impl Pool {
         Ok(())
     }
 
-    /// A block of at least `request` bytes, which `timeline` will probably use first. After a failure,
+    /// A block of at least `request` bytes, which `queue` will probably use first. After a failure,
     /// `scarce` takes any block and asks for the least.
     #[inline]
     pub fn take(
         &self,
         queues: &Queues,
         request: usize,
-        timeline: usize,
+        queue: &Queue,
         scarce: bool,
     ) -> Result<Free> {
+        let timeline = queue.index();
         let is_ready = |stamp: Stamp| stamp.timeline == timeline || queues.has_finished(stamp);
         let at_hand = |users: &Stamps| users.iter().all(is_ready);
-        let plan = process::lock(&self.0)?.plan(request, scarce, at_hand);
+        let mut policy = process::lock(&self.0)?;
+        if queues.runtime.abilities.branches {
+            let recent = queue.timeline().recent(OPERATIONS_TO_REST);
+            let warmth = |users: &Stamps| {
+                users
+                    .iter()
+                    .try_fold(0, |warmth, stamp| match stamp.timeline == timeline {
+                        true => Some(stamp.ticket * u64::from(recent.contains(&stamp.ticket))),
+                        false => queues.has_finished(stamp).then_some(warmth),
+                    })
+            };
+            if let Some(free) = policy.take_rested(request, warmth) {
+                return Ok(free);
+            }
+        }
+        let plan = policy.plan(request, scarce, at_hand);
+        drop(policy);
         match plan {
             Plan::Reuse(free) => Ok(free),
             Plan::Grow { bytes, release } => self.grow(queues, bytes, release, request),

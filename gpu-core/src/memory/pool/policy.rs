@@ -14,6 +14,8 @@ const SMALL_SEGMENT: usize = 16 * MIB;
 const LARGEST_TINY: usize = 128 << 10;
 const TINY_SEGMENT: usize = 2 * MIB;
 const RECENT_BLOCKS: usize = 512;
+/// Kernels on larger buffers fill the device, and gain nothing from overlapping.
+const LARGEST_RESTED: usize = MIB;
 const BINS: usize = 256;
 
 /// What a device's memory pool holds.
@@ -99,6 +101,42 @@ impl Policy {
             return Plan::Reuse(free);
         }
         self.search(request, size, scarce, &at_hand)
+    }
+
+    /// Prefers a block that has had a rest: one whose `warmth` is 0. That is `None` if it is not at hand.
+    ///
+    /// The choice does not depend on the order in which blocks came back, so each turn of a loop gets
+    /// the same addresses, and its graphs need no patching. The pool never grows for this.
+    #[inline]
+    pub(super) fn take_rested(
+        &mut self,
+        request: usize,
+        warmth: impl Fn(&Stamps) -> Option<u64>,
+    ) -> Option<Free> {
+        let size = Some(rounded(request)).filter(|size| *size <= LARGEST_RESTED)?;
+        let bin = self.recent.get_mut(bin(size))?;
+        let (mut best, mut index) = (u128::MAX, None);
+        for (at, free) in bin.iter().enumerate().skip(bin.len().saturating_sub(64)) {
+            let warm = warmth(&free.users).filter(|_| free.block.bytes == size);
+            let rank = warm.map_or(u128::MAX, |it| {
+                u128::from(it) << 64 | u128::from(free.block.address)
+            });
+            if rank < best {
+                (best, index) = (rank, Some(at));
+            }
+        }
+        let (warm, index) = (best >> 64, index?);
+        let has_slack = self.small.bytes >= TINY_SEGMENT / 4 + 8 * size;
+        if warm > 0
+            && has_slack
+            && let Some(free) = (self.small).take(size..=usize::MAX, |it| warmth(it) == Some(0))
+        {
+            return Some(self.carve(free, request));
+        }
+        let free = bin.swap_remove(index);
+        self.recent_count -= 1;
+        self.count_live(request);
+        Some(free)
     }
 
     fn search(
