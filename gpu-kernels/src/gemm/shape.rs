@@ -215,7 +215,7 @@ pub(crate) struct Product {
 }
 
 /// How an operand is stored.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Hash)]
 pub(crate) struct Matrix {
     pub transposed: bool,
     pub leading: usize,

@@ -156,6 +156,20 @@ fn a_captured_product_runs_on_each_replay_on_any_stream_and_not_before() {
 }
 
 #[test]
+fn products_that_recur_among_other_work_follow_their_buffers() {
+    for call in calls() {
+        let (mut chain, stream) = Chain::new(call);
+        for round in 0..12 {
+            // This moves the temporaries of some rounds.
+            let _in_the_way = (round % 3 == 2).then(|| stream.zeros::<f32>(SIDE * DEPTH).unwrap());
+            let steps = || (0..3).try_for_each(|_| chain.step(&stream, &stream, 1.0));
+            stream.batch(steps).unwrap();
+            chain.assert_values_summed_to(&stream, 3.0 * (round + 1) as f32);
+        }
+    }
+}
+
+#[test]
 fn a_shape_can_be_met_first_in_a_capture_and_outlive_its_kernels() {
     let (_, stream) = setup();
     let input = stream.upload(&[1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0]).unwrap();
