@@ -64,6 +64,20 @@ impl Work {
         Ok(time)
     }
 
+    /// The same launches in a batch, which recurs unchanged.
+    fn batched(&mut self) -> Result<Duration> {
+        let (stream, [a, b]) = (&self.stream, &self.inputs);
+        let config = LaunchConfig::new(1, LENGTH);
+        // SAFETY: each buffer has `LENGTH` elements.
+        let launch =
+            |_| unsafe { stream.launch(&self.kernel, config, (&mut self.out, a, b, LENGTH)) };
+        let start = Instant::now();
+        stream.batch(|| (0..BURST).try_for_each(launch))?;
+        let time = start.elapsed() / BURST;
+        stream.synchronize()?;
+        Ok(time)
+    }
+
     fn bare(&mut self) -> Result<Duration> {
         let [a, b] = &self.inputs;
         let (mut addresses, mut length) = (
@@ -132,7 +146,14 @@ fn main() -> Result<()> {
         }
     };
     let mut work = Work::new(&device)?;
-    device.with_current(|| Ok(compare(&mut work)))?
+    device.with_current(|| Ok(compare(&mut work)))??;
+    let mut ratio = |_| Ok(work.checked()?.as_secs_f64() / work.batched()?.as_secs_f64());
+    let ratios = (0..PAIRS).map(&mut ratio).collect::<Result<_>>()?;
+    println!(
+        "an unchanged batch is queued {:.2} times as fast",
+        median(ratios)
+    );
+    Ok(())
 }
 
 fn compare(work: &mut Work) -> Result<()> {

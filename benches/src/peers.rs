@@ -25,6 +25,8 @@ gpu_dylib::table! {
             fn cuStreamBeginCapture_v2(stream: Raw, mode: i32) -> i32;
             fn cuStreamEndCapture(stream: Raw, graph: *mut Raw) -> i32;
             fn cuGraphInstantiateWithFlags(executable: *mut Raw, graph: Raw, flags: u64) -> i32;
+            fn cuGraphExecDestroy(executable: Raw) -> i32;
+            fn cuGraphDestroy(graph: Raw) -> i32;
             fn cuGraphLaunch(executable: Raw, stream: Raw) -> i32;
         }
     }
@@ -45,21 +47,36 @@ fn steps_image(device: &Device) -> Result<gpu_image::Image> {
 pub struct Bare {
     driver: Driver,
     stream: Raw,
-    step: Raw,
+    steps: [Raw; 10],
     buffers: [u64; 3],
 }
 
-/// A graph that [`Bare::capture`] made.
-#[derive(Debug, Clone, Copy)]
-pub struct BareGraph(Raw);
+/// A graph that [`Bare`] captured, and its stream.
+#[derive(Debug)]
+pub struct BareGraph<'a>(&'a Driver, Raw, Raw);
+
+impl BareGraph<'_> {
+    /// `cuGraphLaunch`.
+    pub fn replay(&self) -> Result<()> {
+        // SAFETY: whoever captured it keeps its stream and its memory.
+        ok(unsafe { (self.0.cuGraphLaunch)(self.1, self.2) })
+    }
+}
+
+impl Drop for BareGraph<'_> {
+    fn drop(&mut self) {
+        // SAFETY: the graph is ours, and the driver lets its launches finish.
+        unsafe { (self.0.cuGraphExecDestroy)(self.1) };
+    }
+}
 
 impl Bare {
-    /// Loads `step0`, and allocates three buffers of 256 floats. `device` must be `cuda:0`.
+    /// Loads the ten kernels, and allocates three buffers of 256 floats. `device` must be `cuda:0`.
     pub fn new(device: &Device) -> Result<Self> {
         let image = steps_image(device)?;
         CudaContext::new(0)?.bind_to_thread()?;
-        let (mut stream, mut module, mut step, mut buffers) =
-            (null_mut(), null_mut(), null_mut(), [0; 3]);
+        let (mut stream, mut module, mut steps, mut buffers) =
+            (null_mut(), null_mut(), [null_mut(); 10], [0; 3]);
         // SAFETY: the table has the driver's signatures, and each pointer is to a live local.
         unsafe {
             let driver = Driver::load(
@@ -72,18 +89,17 @@ impl Bare {
                 &mut module,
                 image.bytes().as_ptr(),
             ))?;
-            ok((driver.cuModuleGetFunction)(
-                &mut step,
-                module,
-                c"step0".as_ptr(),
-            ))?;
+            for (index, step) in steps.iter_mut().enumerate() {
+                let name = std::ffi::CString::new(format!("step{index}"))?;
+                ok((driver.cuModuleGetFunction)(step, module, name.as_ptr()))?;
+            }
             buffers
                 .iter_mut()
                 .try_for_each(|buffer| ok((driver.cuMemAlloc_v2)(buffer, 1024)))?;
             Ok(Self {
                 driver,
                 stream,
-                step,
+                steps,
                 buffers,
             })
         }
@@ -92,7 +108,29 @@ impl Bare {
     /// One `cuLaunchKernel` of 256 threads.
     #[inline]
     pub fn launch(&self, scale: f32) -> Result<()> {
-        let ([a, b, out], n) = (&self.buffers, 256u32);
+        self.launch_step(0, scale)
+    }
+
+    /// The same, of any of the ten kernels.
+    #[inline]
+    pub fn launch_step(&self, step: usize, scale: f32) -> Result<()> {
+        // SAFETY: each of the buffers has 256 floats.
+        unsafe { self.launch_on(step, &self.buffers, 256, scale) }
+    }
+
+    /// Launches a kernel on `n` elements.
+    ///
+    /// # Safety
+    ///
+    /// Each address must have `n` floats, which nothing else uses until [`wait`](Self::wait) returns.
+    #[inline]
+    pub unsafe fn launch_on(
+        &self,
+        step: usize,
+        [a, b, out]: &[u64; 3],
+        n: u32,
+        scale: f32,
+    ) -> Result<()> {
         let mut args: [*const c_void; 5] = [
             (&raw const *a).cast(),
             (&raw const *b).cast(),
@@ -100,11 +138,11 @@ impl Bare {
             (&raw const n).cast(),
             (&raw const scale).cast(),
         ];
-        // SAFETY: the arguments fit the kernel, which touches 256 floats of each buffer.
+        // SAFETY: the arguments fit the kernel, which touches `n` floats of each buffer.
         ok(unsafe {
             (self.driver.cuLaunchKernel)(
-                self.step,
-                1,
+                self.steps[step],
+                n.div_ceil(256),
                 1,
                 1,
                 256,
@@ -124,27 +162,38 @@ impl Bare {
         ok(unsafe { (self.driver.cuStreamSynchronize)(self.stream) })
     }
 
-    /// A graph of so many launches.
-    pub fn capture(&self, launches: u32) -> Result<BareGraph> {
+    /// A graph of what `work` launches.
+    pub fn capture(&self, work: impl FnOnce() -> Result<()>) -> Result<BareGraph<'_>> {
+        // SAFETY: the stream is ours.
+        unsafe { self.capture_on(self.stream as usize, work) }
+    }
+
+    /// A graph of what `work` queues on any stream.
+    ///
+    /// # Safety
+    ///
+    /// The `CUstream`, and the memory that the work uses, must last as long as the graph is replayed.
+    pub unsafe fn capture_on(
+        &self,
+        stream: usize,
+        work: impl FnOnce() -> Result<()>,
+    ) -> Result<BareGraph<'_>> {
+        const RELAXED: i32 = 2;
+        let (driver, stream) = (&self.driver, stream as Raw);
         let (mut graph, mut executable) = (null_mut(), null_mut());
-        // SAFETY: the stream is ours, and each pointer is to a live local.
+        // SAFETY: the caller vouches for the stream, and each pointer is to a live local.
         unsafe {
-            ok((self.driver.cuStreamBeginCapture_v2)(self.stream, 1))?;
-            (0..launches).try_for_each(|_| self.launch(1.0))?;
-            ok((self.driver.cuStreamEndCapture)(self.stream, &mut graph))?;
-            ok((self.driver.cuGraphInstantiateWithFlags)(
+            ok((driver.cuStreamBeginCapture_v2)(stream, RELAXED))?;
+            work()?;
+            ok((driver.cuStreamEndCapture)(stream, &mut graph))?;
+            ok((driver.cuGraphInstantiateWithFlags)(
                 &mut executable,
                 graph,
                 0,
             ))?;
+            ok((driver.cuGraphDestroy)(graph))?;
         }
-        Ok(BareGraph(executable))
-    }
-
-    /// `cuGraphLaunch`.
-    pub fn replay(&self, graph: BareGraph) -> Result<()> {
-        // SAFETY: graphs are never destroyed.
-        ok(unsafe { (self.driver.cuGraphLaunch)(graph.0, self.stream) })
+        Ok(BareGraph(driver, executable, stream))
     }
 
     /// Queues a copy on the device.

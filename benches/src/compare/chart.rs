@@ -18,7 +18,9 @@ fn text(x: f64, y: f64, style: &str, content: &str) -> String {
 
 pub(super) fn draw(rows: &[Row], machine: &str) -> String {
     let mut rows: Vec<_> = rows.iter().collect();
-    rows.sort_by(|a, b| b.speedup().total_cmp(&a.speedup()));
+    // The real model leads.
+    let rest = rows.partition_point(|row| row.work.starts_with("Decode"));
+    rows[rest..].sort_by(|a, b| b.speedup().total_cmp(&a.speedup()));
     let most = rows.iter().map(|row| row.speedup()).fold(2.0, f64::max);
     let x = |speedup: f64| {
         (PARITY + speedup.ln() / most.ln() * (AXIS_END - PARITY)).max(LABELS_END + 5.0)
@@ -40,7 +42,7 @@ pub(super) fn draw(rows: &[Row], machine: &str) -> String {
         20.0,
         50.0,
         "fill='#59636e'",
-        &format!("{machine}. Medians of one run; logarithmic axis."),
+        &format!("{machine}. One run; logarithmic axis."),
     );
     for tick in [1.0, 2.0, 5.0, 10.0, 20.0, 50.0, 100.0]
         .into_iter()

@@ -59,13 +59,13 @@ pub(super) fn rows(all: &Contenders) -> Result<Vec<Row>> {
 
     let graph = stream
         .capture(|| (0..CHAIN).try_for_each(|_| ours.launch(0, &a, &b, &mut out, 256, 1.0)))?;
-    let bare_graph = bare.capture(CHAIN)?;
+    let bare_graph = bare.capture(|| (0..CHAIN).try_for_each(|_| bare.launch(1.0)))?;
     let replay = || Ok(graph.launch(stream).and_then(|()| stream.synchronize())?);
     rows.push(Row::new(
         "Graph replay, 1,024 launches",
         DRIVER,
         duel(101, CHAIN, replay, || {
-            bare.replay(bare_graph).and_then(|()| bare.wait())
+            bare_graph.replay().and_then(|()| bare.wait())
         })?,
         1.0 / 1.05,
     ));
@@ -73,15 +73,34 @@ pub(super) fn rows(all: &Contenders) -> Result<Vec<Row>> {
 
     let plain = || {
         Ok((0..CHAIN)
-            .try_for_each(|step| ours.launch(0, &a, &b, &mut out, 256, step as f32))
+            .try_for_each(|_| {
+                scale += 1.0;
+                ours.launch(0, &a, &b, &mut out, 256, scale)
+            })
             .and_then(|()| stream.synchronize())?)
     };
     rows.push(Row::new(
-        "Plain checked launch",
+        "1,024 plain launches, each one changed",
         DRIVER,
         duel(201, CHAIN, plain, bare_chain)?,
-        1.0 / 1.05,
+        3.0,
     ));
+    let eight = chains(all, 8, 256, CHAIN, true)?;
+    rows.push(Row::new(
+        "Eight independent chains",
+        "driver, captured",
+        eight,
+        2.0,
+    ));
+    for (power, launches) in [(20, 256), (24, 64)] {
+        let seconds = chains(all, 1, 1 << power, launches, false)?;
+        rows.push(Row::new(
+            format!("Chain of adds of 2^{power} floats"),
+            DRIVER,
+            seconds,
+            0.95,
+        ));
+    }
 
     let and_wait = || {
         Ok((0..100).try_for_each(|_| {
@@ -102,12 +121,7 @@ pub(super) fn rows(all: &Contenders) -> Result<Vec<Row>> {
         move || {
             let out = out.as_mut().map_err(|error| error.clone())?;
             let mut chain = || {
-                (0..CHAIN).try_for_each(|_| {
-                    state = state
-                        .wrapping_mul(6_364_136_223_846_793_005)
-                        .wrapping_add(1);
-                    ours.launch((state >> 33) as usize % 10, a, b, out, 256, 1.0)
-                })
+                (0..CHAIN).try_for_each(|_| ours.launch(any_step(&mut state), a, b, out, 256, 1.0))
             };
             if batched {
                 stream.batch(chain)
@@ -117,13 +131,78 @@ pub(super) fn rows(all: &Contenders) -> Result<Vec<Row>> {
             Ok(stream.synchronize()?)
         }
     };
+    let mut state = 1;
+    let bare_random = || {
+        (0..CHAIN).try_for_each(|_| bare.launch_step(any_step(&mut state), 1.0))?;
+        bare.wait()
+    };
+    rows.push(Row::new(
+        "Launches that never recur",
+        DRIVER,
+        duel(201, CHAIN, random_chain(1, false), bare_random)?,
+        0.95,
+    ));
     rows.push(Row::new(
         "Batch that never recurs",
         "unbatched",
-        duel(101, CHAIN, random_chain(1, true), random_chain(1, false))?,
+        duel(101, CHAIN, random_chain(2, true), random_chain(3, false))?,
         1.0 / 1.15,
     ));
     Ok(rows)
+}
+
+fn any_step(state: &mut u64) -> usize {
+    *state = (state.wrapping_mul(6_364_136_223_846_793_005)).wrapping_add(1);
+    (*state >> 33) as usize % 10
+}
+
+/// So many launches, dealt in turn to `count` chains. Each adds to what the last of its chain wrote.
+fn chains(
+    all: &Contenders,
+    count: usize,
+    n: u32,
+    launches: u32,
+    captured: bool,
+) -> Result<[f64; 2]> {
+    let (Contenders { ours, bare, .. }, data) = (all, floats(n as usize));
+    let (stream, upload) = (&ours.stream, || ours.stream.upload(&data));
+    let pairs = || {
+        (0..count)
+            .map(|_| Ok([upload()?, upload()?]))
+            .collect::<Result<Vec<_>>>()
+    };
+    let (addend, mut own, their_addend, theirs) = (upload()?, pairs()?, upload()?, pairs()?);
+    let addresses = |[x, y]: &[gpu_core::Buffer<f32>; 2]| Ok([x.device_ptr()?, y.device_ptr()?]);
+    let addresses: Vec<_> = theirs.iter().map(addresses).collect::<Result<_>>()?;
+    let b = their_addend.device_ptr()?;
+    stream.synchronize()?;
+
+    let turns = || (0..launches as usize).map(|at| (at % count, at / count % 2));
+    let our_chains = || {
+        for (chain, from) in turns() {
+            let [x, y] = own[chain].get_disjoint_mut([from, 1 - from])?;
+            ours.launch(8, x, &addend, y, n, 1.0)?;
+        }
+        Ok(stream.synchronize()?)
+    };
+    let launch_all = || {
+        turns().try_for_each(|(chain, from)| {
+            let buffers = [addresses[chain][from], b, addresses[chain][1 - from]];
+            // SAFETY: these buffers have `n` floats, and only the peer uses them.
+            unsafe { bare.launch_on(8, &buffers, n, 1.0) }
+        })
+    };
+    let graph = captured.then(|| bare.capture(launch_all)).transpose()?;
+    let their_chains = || {
+        (graph.as_ref()).map_or_else(launch_all, |graph| graph.replay())?;
+        bare.wait()
+    };
+    let seconds = duel(101, launches, our_chains, their_chains)?;
+    for (own, theirs) in own.iter().zip(&theirs) {
+        let (own, theirs) = (stream.download(&own[0])?, stream.download(&theirs[0])?);
+        ensure!(own == theirs && own != data, "the chains' results differ");
+    }
+    Ok(seconds)
 }
 
 /// The length of a layer. It differs from layer to layer and from step to step, and so do the grids.

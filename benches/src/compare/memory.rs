@@ -106,7 +106,7 @@ pub(super) fn copies(
 }
 
 /// How memory moves over a million launches, each with an allocation, after a warm-up. A quarter are
-/// direct, a quarter are batched with one grid, and half are batched with grids that vary.
+/// plain, a quarter are batched with one grid, and half are batched with grids that vary.
 pub(super) fn drift(Contenders { device, ours, .. }: &Contenders) -> Result<Drift> {
     let (stream, input) = (&ours.stream, ours.stream.upload(&floats(500_256))?);
     let rounds = |count: usize| -> Result<[i64; 2]> {

@@ -1,6 +1,7 @@
 //! gpu-core beside the CUDA driver, cudarc and PyTorch, in one run, with the contenders interleaved.
 
 mod chart;
+mod decoder;
 mod kernels;
 mod launches;
 mod memory;
@@ -37,7 +38,11 @@ impl Row {
             bytes: None,
             goal,
         };
-        eprintln!("{:>6.2}x  {}", row.speedup(), row.work);
+        let (speedup, micros) = (row.speedup(), seconds[0] * 1e6);
+        eprintln!(
+            "{speedup:>6.2}x  {micros:>9.2} µs  {}, beside {peer}",
+            row.work
+        );
         row
     }
 
@@ -60,16 +65,34 @@ struct Contenders {
     cudarc: Cudarc,
 }
 
+impl Contenders {
+    fn new() -> Result<Self> {
+        let device = Device::open("cuda:0")?;
+        Ok(Self {
+            ours: Ours::new(&device)?,
+            bare: Bare::new(&device)?,
+            cudarc: Cudarc::new(&device)?,
+            device,
+        })
+    }
+}
+
+/// Measures only the decoder or only the launches on `cuda:0`, and logs their rows.
+pub fn run_part(decodes: bool) -> Result<()> {
+    let part = if decodes {
+        decoder::rows
+    } else {
+        launches::rows
+    };
+    part(&Contenders::new()?).map(drop)
+}
+
 /// Measures everything on `cuda:0`.
 pub fn run() -> Result<Report> {
-    let device = Device::open("cuda:0")?;
-    let all = Contenders {
-        ours: Ours::new(&device)?,
-        bare: Bare::new(&device)?,
-        cudarc: Cudarc::new(&device)?,
-        device,
-    };
-    let mut rows = launches::rows(&all)?;
+    let all = Contenders::new()?;
+    let mut rows = decoder::rows(&all)?;
+    all.device.trim()?;
+    rows.extend(launches::rows(&all)?);
     rows.extend(memory::allocations(&all)?);
     let (headline, sizes) = memory::copies(&all)?;
     rows.extend(headline);
