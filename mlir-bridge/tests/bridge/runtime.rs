@@ -48,7 +48,8 @@ fn plain_launches_neither_look_up_functions_nor_create_streams_in_the_driver() {
         let trace = std::fs::read_to_string(trace).unwrap();
         let calls = |name| trace.lines().filter(|call| call.starts_with(name)).count();
         assert_eq!(calls("cuLaunchKernel"), 100);
-        assert_eq!(calls("cuModuleGetFunction"), 1);
+        // gpu-core loads a module of three kernels with each device's first.
+        assert_eq!(calls("cuModuleGetFunction"), 1 + 3);
         // The default stream, the bridge's own, and the one that all the launches use.
         assert_eq!(calls("cuStreamCreate"), 3);
         return;
@@ -76,7 +77,8 @@ fn eager_loading_comes_before_any_launch_and_ptx_keeps_its_level() {
         let calls = |name| trace.lines().filter(|call| *call == name).count();
         assert_eq!(
             ["cuModuleLoadDataEx", "-O1", "cuModuleGetFunction"].map(calls),
-            [2; 3]
+            // On each device: the one kernel, and gpu-core's own module of three.
+            [2 * 2, 2, 2 * 4]
         );
         return;
     }

@@ -81,12 +81,12 @@ fn cuda(build: &Build) -> Result<Plan> {
         "conformance",
         &["hidden::", "model::", "batches::"],
     );
-    plan.runs.push(hopper.suites([graphs]));
     plan.runs.push(run.suites(DEVICE_SUITES).suites([
         FAULTS,
         CUDA_UNITS,
         Suite::Some("gpu-core", "policy", &["cubin"]),
     ]));
+    plan.runs.push(hopper.suites([graphs]));
     Ok(plan)
 }
 
