@@ -17,7 +17,8 @@ pub(crate) fn read(path: &Path, limit: usize) -> Result<Vec<u8>> {
         return Err(cannot(&"it is not a regular file"));
     }
     let check = |size| limits::check(size, limit, "bytes").map_err(|e| e.within(path.display()));
-    let mut bytes = Vec::with_capacity(check(metadata.len())?);
+    let mut bytes =
+        limits::reserve(check(metadata.len())?).map_err(|e| e.within(path.display()))?;
     File::open(path)
         .and_then(|file| file.take(limit as u64 + 1).read_to_end(&mut bytes))
         .map_err(|e| cannot(&e))?;

@@ -114,7 +114,7 @@ impl Image {
         let code = Code {
             kernel_index: Index::new(&kernels)?,
             global_index: Index::new(&globals)?,
-            bytes: Aligned::concat(parts),
+            bytes: Aligned::concat(parts)?,
             format,
             target,
             variety,
@@ -288,15 +288,15 @@ struct Aligned {
 impl Aligned {
     const ALIGNMENT: usize = 16;
 
-    fn concat(parts: &[&[u8]]) -> Self {
+    fn concat(parts: &[&[u8]]) -> Result<Self> {
         let len: usize = parts.iter().map(|part| part.len()).sum();
-        let mut storage = Vec::<u8>::with_capacity(len + Self::ALIGNMENT);
+        let mut storage = limits::reserve(len + Self::ALIGNMENT)?;
         let start = storage.as_ptr().addr().wrapping_neg() % Self::ALIGNMENT;
         storage.resize(start, 0);
         for part in parts {
             storage.extend_from_slice(part);
         }
-        Self { storage, start }
+        Ok(Self { storage, start })
     }
 
     fn get(&self) -> &[u8] {

@@ -44,3 +44,11 @@ pub(crate) fn check(value: impl TryInto<u64>, limit: usize, what: &str) -> Resul
         )),
     }
 }
+
+/// Room for `bytes`. A size within the limits may still be more than this process may have.
+pub(crate) fn reserve(bytes: usize) -> Result<Vec<u8>> {
+    let mut room = Vec::new();
+    room.try_reserve_exact(bytes)
+        .map_err(|_| error!(TooLarge, "there is no memory for its {bytes} bytes"))?;
+    Ok(room)
+}

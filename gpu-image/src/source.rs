@@ -44,8 +44,8 @@ impl Source {
         }
     }
 
-    /// Reads a file in UTF-8, UTF-16 or Latin-1. The source takes the file's name, and the file's
-    /// folder becomes the first place where `#include` looks.
+    /// Reads a file in UTF-8, or UTF-16 with a BOM. The source takes the file's name, and the
+    /// file's folder becomes the first place where `#include` looks.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let bytes = file::read(path, MAX_SOURCE_BYTES)?;

@@ -82,3 +82,13 @@ fn control_characters_in_a_file_do_not_reach_the_terminal() {
         "source ?[2Jk.cu",
     );
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_file_larger_than_the_memory_allowed_is_an_error() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    file.as_file().set_len(1_900_000_000).unwrap();
+    let mut capped = gpu_testkit::command("prlimit");
+    capped.args(["--as=1000000000", env!("CARGO_BIN_EXE_gpu"), "inspect"]);
+    assert_holds(run(capped.arg(file.path()), 1).err, "no memory");
+}

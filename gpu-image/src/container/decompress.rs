@@ -55,7 +55,9 @@ impl Compressed<'_> {
 
 fn lz4(bytes: &[u8], size: usize) -> Result<Vec<u8>, String> {
     const GREATEST_RATIO: usize = 255;
-    let mut out = vec![0; size.min(bytes.len().saturating_mul(GREATEST_RATIO))];
+    let size = size.min(bytes.len().saturating_mul(GREATEST_RATIO));
+    let mut out = crate::limits::reserve(size).map_err(|error| error.to_string())?;
+    out.resize(size, 0);
     let len =
         lz4_flex::block::decompress_into(bytes, &mut out).map_err(|error| error.to_string())?;
     out.truncate(len);

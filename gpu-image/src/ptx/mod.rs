@@ -26,13 +26,23 @@ use crate::{GlobalInfo, KernelInfo, NvidiaArch, Param, ParamKind, Result, Target
 pub(crate) fn is_ptx(bytes: &[u8]) -> bool {
     // Only comments can come before `.version`.
     const LONGEST_PREAMBLE: usize = 16 << 20;
-    let head = text::narrow(&bytes[..bytes.len().min(LONGEST_PREAMBLE)]);
-    Lexer::new(&head).next() == Token::Directive(".version")
+    let head = text::decode(&bytes[..bytes.len().min(LONGEST_PREAMBLE)]);
+    Lexer::new(head.as_bytes()).next() == Token::Directive(".version")
 }
 
 /// The text as a driver takes it, without the final NUL.
 pub(crate) fn normalise(bytes: &[u8]) -> Result<Cow<'_, [u8]>> {
-    let mut text = text::narrow(bytes);
+    let mut text = match text::decode(bytes) {
+        Cow::Borrowed(text) if text.is_ascii() => Cow::Borrowed(text.as_bytes()),
+        // The driver refuses anything but ASCII, even in a comment or a file name.
+        text => (text.chars())
+            .map(|c| match c {
+                c if c.is_ascii() => c as u8,
+                c if c.is_whitespace() || c == '\u{feff}' => b' ',
+                _ => b'?',
+            })
+            .collect(),
+    };
     let end = text
         .iter()
         .rposition(|&byte| byte != 0)
@@ -47,18 +57,6 @@ pub(crate) fn normalise(bytes: &[u8]) -> Result<Cow<'_, [u8]>> {
             InvalidImage,
             "line {line}: there is a NUL inside the text"
         ));
-    }
-    // The driver refuses anything but ASCII, even in a comment or a file name.
-    if !text.is_ascii() {
-        let plain = text::decode(&text)
-            .chars()
-            .map(|c| match c {
-                c if c.is_ascii() => c as u8,
-                c if c.is_whitespace() || c == '\u{feff}' => b' ',
-                _ => b'?',
-            })
-            .collect();
-        text = Cow::Owned(plain);
     }
     if text.contains(&b'\r') {
         let text = text.to_mut();

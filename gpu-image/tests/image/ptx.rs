@@ -14,7 +14,7 @@ fn the_driver_gets_the_same_text_however_the_file_was_saved() {
     let text = sample();
     let utf16 = |text: &str, unit: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(unit).collect();
     let marked = format!("\u{feff}{text}");
-    let files: [Vec<u8>; 8] = [
+    let files: [Vec<u8>; 7] = [
         text.clone().into(),
         format!("{text}\0").into(),
         format!("{text}\0\0\0\0").into(),
@@ -22,7 +22,6 @@ fn the_driver_gets_the_same_text_however_the_file_was_saved() {
         text.replace('\n', "\r").into(),
         utf16(&marked, u16::to_le_bytes),
         utf16(&marked, u16::to_be_bytes),
-        utf16(&text, u16::to_le_bytes),
     ];
     for file in files {
         assert_eq!(

@@ -9,10 +9,9 @@ fn a_file_reads_the_same_in_any_encoding() {
     let root = tempfile::tempdir().unwrap();
     let folder = root.path().join("données du noyau");
     std::fs::create_dir(&folder).unwrap();
-    let files: [Vec<u8>; 5] = [
+    let files: [Vec<u8>; 4] = [
         text.into(),
         marked.clone().into(),
-        text.chars().map(|c| c as u8).collect(),
         marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
     ];
@@ -21,6 +20,9 @@ fn a_file_reads_the_same_in_any_encoding() {
         let source = Source::from_file(folder.join("é.cu")).unwrap();
         assert_eq!(source, Source::new(text).name("é.cu").include_dir(&folder));
     }
+    std::fs::write(folder.join("latin-1.cu"), b"int a; // caf\xe9").unwrap();
+    let source = Source::from_file(folder.join("latin-1.cu")).unwrap();
+    assert_eq!(source.text(), "int a; // caf\u{fffd}");
     assert_error(Source::from_file(&folder), ErrorKind::Io, "is a folder");
 }
 
