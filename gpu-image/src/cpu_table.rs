@@ -14,8 +14,8 @@
 //! ```
 
 const MAGIC: &[u8; 8] = b"GPUCPU\r\n";
-/// Covers this layout and the calling convention in `cpu/abi.h`.
-const VERSION: u32 = 1;
+/// Covers this layout and the calling convention in `cpu/abi.h`. Version 2 adds an operation.
+const VERSION: u32 = 2;
 const FOOTER_BYTES: usize = 24;
 
 /// What a CPU image holds.
@@ -80,9 +80,9 @@ impl Table {
         if footer.u32() != Some(crc32fast::hash(&image[..body.len() + 12])) {
             return Err("the CPU image is corrupt: its checksum does not match".into());
         }
-        if version != VERSION {
+        if !(1..=VERSION).contains(&version) {
             return Err(format!(
-                "the CPU image has version {version}, but this library reads version {VERSION}"
+                "the CPU image has version {version}, but this library reads up to version {VERSION}"
             ));
         }
         let start = usize::try_from(length)

@@ -179,3 +179,23 @@ fn each_thread_has_room_for_400_kilobytes_of_locals() -> Result<()> {
     assert_eq!(one_block("use_much_local_memory", 4, &data)?, expected);
     Ok(())
 }
+
+/// The first release built the bundle, which holds its source too.
+#[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "the image is for x86-64")]
+fn images_of_version_1_still_converge_and_wait() -> Result<()> {
+    let bundle = gpu_image::Bundle::parse(include_bytes!("version-1.bundle")).unwrap();
+    let device = gpu_core::Device::open("cpu")?;
+    let fixture = Fixture {
+        library: device.load(bundle.units()[0].images()[0].bytes())?,
+        stream: device.stream()?,
+        device,
+    };
+    let sums = fixture.run("converge", LaunchConfig::new(1, 32), &[3; 32])?;
+    assert_eq!(sums, [&[3 * 32 + 8; 8][..], &[3; 24]].concat());
+    assert_eq!(
+        fixture.run("wait", LaunchConfig::new(1, 64), &[0, 0])?,
+        [9, 64]
+    );
+    Ok(())
+}

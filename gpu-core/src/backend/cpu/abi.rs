@@ -26,5 +26,19 @@ pub(super) const SHUFFLE: u32 = 1;
 pub(super) const BALLOT: u32 = 2;
 pub(super) const ACTIVE_MASK: u32 = 3;
 pub(super) const YIELD: u32 = 4;
+pub(super) const CONVERGE: u32 = 5;
 /// The device's own: the entry has returned.
 pub(super) const EXIT: u32 = u32::MAX;
+
+/// Steps of [`CONVERGE`].
+pub(super) const READ: u32 = 0;
+pub(super) const ASK: u32 = 1;
+pub(super) const POLL: u32 = 4;
+
+#[repr(C)]
+pub(super) struct Place {
+    pub outer: *const Place,
+    pub depth: u32,
+    pub trips: u32,
+    pub at: u32,
+}

@@ -13,11 +13,13 @@ use std::{io, ptr};
 
 use super::abi::{self, Entry, Work};
 use super::check::POISON;
+use super::convergence::Pace;
 use super::fault::{Fault, Position};
 use super::fibre::{self, Context, Stack};
 use super::grid::Shape;
 use super::memory::{Mapping, page_size};
 use super::signals::{self, Landing, SignalStack};
+use super::waiting::{self, Backlog, Crowd};
 use super::warp::{LANES, Warp};
 
 pub(super) const MAX_THREADS: usize = 1024;
@@ -25,6 +27,11 @@ pub(super) const MAX_THREADS: usize = 1024;
 pub(super) const MAX_SHARED_BYTES: usize = 227 << 10;
 /// How many rounds a warp runs before the others get a turn, in case it is spinning on them.
 const TURN: u32 = 256;
+/// After how many rounds of polling, or of spinning, a block makes way for others.
+const SLICE: (u32, u32) = (64, 4);
+/// Idle stacks beyond these are freed. Each keeps a page or two.
+const MAX_IDLE_STACKS: usize = 48 << 10;
+const CANARY: u8 = 0xb5;
 
 /// What every block of a launch has in common.
 pub(super) struct Job<'a> {
@@ -34,6 +41,7 @@ pub(super) struct Job<'a> {
     pub checking: bool,
     /// Set when another block has failed, which this one may be waiting for.
     pub abandoned: &'a AtomicBool,
+    pub crowd: Crowd,
 }
 
 /// What an image may assume stays the same on one operating-system thread.
@@ -66,16 +74,18 @@ pub(super) fn can_run_here() -> bool {
 }
 
 /// Fibres are pooled, so that their number follows the blocks that run at once, not the streams.
-static IDLE: Mutex<Vec<Fibres>> = Mutex::new(Vec::new());
+/// With them is the number of their stacks.
+static IDLE: Mutex<(Vec<Fibres>, usize)> = Mutex::new((Vec::new(), 0));
 
-/// Runs the blocks that `next` hands out, numbered with x fastest, until it has no more.
+/// Runs the blocks that `next` hands out, numbered with x fastest, until it has no more. Its
+/// argument tells that blocks are waiting for those not yet started.
 ///
 /// # Safety
 ///
 /// The job is a launch that the kernel can soundly run, with at most [`MAX_THREADS`] in a block.
 pub(super) unsafe fn run(
     job: &Job<'_>,
-    next: &mut dyn FnMut() -> Option<Range<u64>>,
+    next: &mut dyn FnMut(bool) -> Option<Range<u64>>,
 ) -> Result<(), Fault> {
     let dynamic_shared = LOCAL.try_with(|local| {
         if local.get().is_none() {
@@ -89,8 +99,7 @@ pub(super) unsafe fn run(
         .map_err(io::Error::other)
         .flatten()
         .map_err(Fault::NoMemory)?;
-    let idle = IDLE.lock().unwrap_or_else(PoisonError::into_inner).pop();
-    let mut fibres = idle.map_or_else(Fibres::new, Ok).map_err(Fault::NoMemory)?;
+    let fibres = Fibres::take()?;
     let work = Work {
         grid: job.shape.grid,
         block: job.shape.block,
@@ -112,23 +121,27 @@ pub(super) unsafe fn run(
         work,
         home: landing.scheduler,
         landing: &raw mut landing,
-        fibres: &mut fibres,
+        fibres,
+        desperate: false,
     };
+    let mut backlog = Backlog { piece: 0..0, next };
     // SAFETY: only the kernel can crash, and it runs only while `home` is waiting.
-    let finished = unsafe { signals::catching(scheduler.landing, || scheduler.run(next)) };
+    let finished = unsafe {
+        signals::catching(scheduler.landing, || {
+            job.crowd.join(|| scheduler.run(&mut backlog))
+        })
+    };
     // Otherwise some fibres are in the middle of a kernel, and are dropped with it.
     match finished {
-        Ok(()) => IDLE
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .push(fibres),
+        Ok(()) => scheduler.fibres.give_back(),
         Err(Stop::Abandoned) => {}
         Err(Stop::Failed(fault)) => return Err(fault),
     }
     Ok(())
 }
 
-struct Fibres {
+/// The stacks and the state of one block's threads.
+pub(super) struct Fibres {
     /// An array of contexts, of which those that have a stack are initialised.
     contexts: Mapping,
     stacks: Vec<Stack>,
@@ -139,72 +152,109 @@ struct Fibres {
 unsafe impl Send for Fibres {}
 
 impl Fibres {
-    fn new() -> io::Result<Self> {
-        let contexts = Mapping::reserve(MAX_THREADS * size_of::<Context>())?;
+    pub fn take() -> Result<Self, Fault> {
+        let mut idle = IDLE.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(fibres) = idle.0.pop() {
+            idle.1 -= fibres.stacks.len() + 1;
+            return Ok(fibres);
+        }
+        drop(idle);
         Ok(Self {
-            contexts,
+            contexts: Mapping::reserve(MAX_THREADS * size_of::<Context>())
+                .map_err(Fault::NoMemory)?,
             stacks: Vec::new(),
             warps: Box::new([Warp::EMPTY; _]),
         })
     }
+
+    /// No thread may be in the middle of a kernel.
+    pub fn give_back(self) {
+        let mut idle = IDLE.lock().unwrap_or_else(PoisonError::into_inner);
+        if idle.1 < MAX_IDLE_STACKS || idle.0.len() < super::machine::cores() {
+            idle.1 += self.stacks.len() + 1;
+            idle.0.push(self);
+        }
+    }
 }
 
-enum Stop {
+pub(super) enum Stop {
     Failed(Fault),
     Abandoned,
 }
 
-struct Scheduler<'a> {
-    job: &'a Job<'a>,
+impl From<Fault> for Stop {
+    fn from(fault: Fault) -> Self {
+        Self::Failed(fault)
+    }
+}
+
+pub(super) struct Scheduler<'a> {
+    pub job: &'a Job<'a>,
+    pub fibres: Fibres,
+    /// Whether the launch will never end unless lanes stop waiting for those that spin.
+    pub desperate: bool,
     work: Work,
     home: *mut Context,
     landing: *mut Landing,
-    fibres: &'a mut Fibres,
 }
 
 impl Scheduler<'_> {
-    fn run(&mut self, next: &mut dyn FnMut() -> Option<Range<u64>>) -> Result<(), Stop> {
-        let [width, height, _] = self.work.grid.map(u64::from);
-        while let Some(mut blocks) = next() {
-            while !blocks.is_empty() {
-                let (row, x) = (blocks.start / width, blocks.start % width);
-                self.work.block_index = [x, row % height, row / height].map(|index| index as u32);
-                let count = (blocks.end - blocks.start).min(width - x);
-                blocks.start += if self.job.checking {
-                    self.run_checked()?
-                } else {
-                    self.run_row(count as u32)?
-                };
+    fn run(&mut self, backlog: &mut Backlog<'_>) -> Result<(), Stop> {
+        while backlog.has_more(false) {
+            if self.begin(&mut backlog.piece, u64::MAX)?.is_some() {
+                waiting::finish(self, backlog, &self.job.crowd)?;
             }
         }
         Ok(())
     }
 
-    /// Runs one block with its dynamic shared memory poisoned, and watches what lies after that.
-    fn run_checked(&mut self) -> Result<u64, Stop> {
-        const CANARY: u8 = 0xb5;
-        let bytes = self.job.shape.shared_bytes;
-        let watched = (MAX_SHARED_BYTES + 1)
-            .saturating_sub(bytes as usize)
-            .min(1024);
-        // SAFETY: the mapping has more than `MAX_SHARED_BYTES`, and only this thread uses it.
-        unsafe {
-            let end = self.work.dynamic_shared.add(bytes as usize);
-            self.work.dynamic_shared.write_bytes(POISON, bytes as usize);
-            end.write_bytes(CANARY, watched);
-            self.run_row(1)?;
-            if std::slice::from_raw_parts(end, watched) != &[CANARY; 1024][..watched] {
-                return Err(Stop::Failed(Fault::SharedOverrun {
-                    block: self.work.block_index,
-                    bytes,
-                }));
-            }
+    /// Takes up to `limit` blocks from `blocks` and runs them. Returns a pace if the last stalled.
+    pub fn begin(&mut self, blocks: &mut Range<u64>, limit: u64) -> Result<Option<Pace>, Stop> {
+        let [width, height, _] = self.work.grid.map(u64::from);
+        let (row, x) = (blocks.start / width, blocks.start % width);
+        self.work.block_index = [x, row % height, row / height].map(|index| index as u32);
+        let mut count = (blocks.end - blocks.start).min(width - x).min(limit);
+        if self.job.checking {
+            // SAFETY: only this thread uses the memory, and no kernel is running on it.
+            let shared = unsafe { &mut *self.dynamic_shared() };
+            let (given, after) = shared.split_at_mut(self.job.shape.shared_bytes as usize);
+            given.fill(POISON);
+            after.fill(CANARY);
+            count = 1;
         }
-        Ok(1)
+        let (ran, waited) = self.run_row(count as u32)?;
+        blocks.start += ran;
+        if waited {
+            self.resume(self.work.block_index)
+        } else {
+            self.check_shared().map(|()| None)
+        }
     }
 
-    /// Runs up to `count` blocks along x, ending with the first that waits. Returns how many ran.
-    fn run_row(&mut self, count: u32) -> Result<u64, Stop> {
+    pub fn block_index(&self) -> [u32; 3] {
+        self.work.block_index
+    }
+
+    /// The block's dynamic shared memory and, in checking mode, some of what lies after it.
+    pub fn dynamic_shared(&self) -> *mut [u8] {
+        let watched = if self.job.checking { 1024 } else { 0 };
+        let bytes = (self.job.shape.shared_bytes as usize + watched).min(MAX_SHARED_BYTES + 1);
+        ptr::slice_from_raw_parts_mut(self.work.dynamic_shared, bytes)
+    }
+
+    fn check_shared(&self) -> Result<(), Stop> {
+        let (block, bytes) = (self.work.block_index, self.job.shape.shared_bytes);
+        // SAFETY: only this thread uses the memory, and no kernel is running on it.
+        let after = &unsafe { &*self.dynamic_shared() }[bytes as usize..];
+        if after != &[CANARY; 1024][..after.len()] {
+            return Err(Fault::SharedOverrun { block, bytes }.into());
+        }
+        Ok(())
+    }
+
+    /// Runs up to `count` blocks along x, ending with the first that waits. Returns how many
+    /// started, and whether the last did wait.
+    fn run_row(&mut self, count: u32) -> Result<(u64, bool), Stop> {
         let first = self.work.block_index[0];
         (self.work.blocks, self.work.thread_index) = (count, [0; 3]);
         let [width, height, depth] = self.work.block;
@@ -231,10 +281,9 @@ impl Scheduler<'_> {
             used += 1;
         }
         if used == 0 {
-            return Ok(count.into());
+            return Ok((count.into(), false));
         }
-        self.cooperate(((width * height * depth) as usize).div_ceil(LANES))?;
-        Ok((self.work.block_index[0] - first + 1).into())
+        Ok(((self.work.block_index[0] - first + 1).into(), true))
     }
 
     /// Runs `self.work` on an idle fibre, until a thread waits or all have exited.
@@ -258,22 +307,52 @@ impl Scheduler<'_> {
         }
     }
 
-    /// Finishes a block all of whose threads have waited or exited.
-    fn cooperate(&mut self, warps: usize) -> Result<(), Stop> {
+    /// Goes on with the block in `fibres`, all of whose threads have waited or exited. Returns its
+    /// pace if it stalls. That is `Running` if some of its threads have ended meanwhile.
+    pub fn resume(&mut self, block: [u32; 3]) -> Result<Option<Pace>, Stop> {
+        self.work.block_index = block;
+        let warps = (self.job.shape.threads() as usize).div_ceil(LANES);
+        let live = |fibres: &Fibres| {
+            fibres.warps[..warps]
+                .iter()
+                .map(Warp::live_lanes)
+                .sum::<u32>()
+        };
+        let (mut polls, mut spins, started) = (0, 0, live(&self.fibres));
         loop {
-            let mut spinning = false;
+            let (mut slowest, mut fastest) = (None, Pace::Spinning);
             for index in 0..warps {
-                spinning |= self.take_turn(index)?;
+                if let Some(pace) = self.take_turn(index)? {
+                    (slowest, fastest) = (slowest.max(Some(pace)), fastest.min(pace));
+                }
             }
-            if spinning {
+            if let Some(slowest) = slowest {
                 if self.job.abandoned.load(Ordering::Relaxed) {
                     return Err(Stop::Abandoned);
+                }
+                polls += u32::from(slowest != Pace::Running);
+                spins = if fastest == Pace::Spinning {
+                    spins + 1
+                } else {
+                    0
+                };
+                if polls == SLICE.0 || spins == SLICE.1 {
+                    let stalled = if spins == SLICE.1 {
+                        Pace::Spinning
+                    } else {
+                        Pace::Polling
+                    };
+                    return Ok(Some(if live(&self.fibres) < started {
+                        Pace::Running
+                    } else {
+                        stalled
+                    }));
                 }
                 continue;
             }
             let warps = &mut self.fibres.warps[..warps];
             if warps.iter().all(Warp::is_finished) {
-                return Ok(());
+                return self.check_shared().map(|()| None);
             }
             if let Some((context, absent)) = warps.iter().find_map(Warp::stuck) {
                 return Err(Stop::Failed(Fault::Deadlock {
@@ -287,8 +366,8 @@ impl Scheduler<'_> {
         }
     }
 
-    /// Runs a warp until it needs the others. Returns whether it could go on without them.
-    fn take_turn(&mut self, index: usize) -> Result<bool, Stop> {
+    /// Runs a warp until it needs the others. Returns its pace if it could go on without them.
+    fn take_turn(&mut self, index: usize) -> Result<Option<Pace>, Stop> {
         for _ in 0..TURN {
             if self.fibres.warps[index].is_ready() {
                 let head = self.fibres.warps[index].chain(self.home);
@@ -296,13 +375,13 @@ impl Scheduler<'_> {
                 unsafe { self.switch_to(head)? };
             }
             let warp = &mut self.fibres.warps[index];
-            if warp.settle() {
-                break;
-            } else if !warp.is_ready() {
-                return Ok(false);
+            match warp.settle(self.desperate) {
+                Pace::Running if warp.is_ready() => {}
+                Pace::Running => return Ok(None),
+                pace => return Ok(Some(pace)),
             }
         }
-        Ok(true)
+        Ok(Some(Pace::Running))
     }
 
     /// # Safety
@@ -352,9 +431,10 @@ unsafe extern "C" fn report(
     unsafe {
         let at = position(&*work);
         let text = |text| CStr::from_ptr(text).to_string_lossy().into_owned();
-        REPORT.set(Some(match assertion.is_null() {
-            true => Fault::Trap(at),
-            false => Fault::Assertion {
+        REPORT.set(Some(match (assertion.is_null(), file.is_null()) {
+            (true, _) => Fault::Trap(at),
+            (false, true) => Fault::Edge(at, text(assertion)),
+            (false, false) => Fault::Assertion {
                 at,
                 text: text(assertion),
                 file: text(file),

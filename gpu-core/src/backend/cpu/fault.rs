@@ -20,6 +20,8 @@ pub(super) enum Fault {
         file: String,
         line: u32,
     },
+    /// The thread did something that g++ could not be made to give a GPU's result for.
+    Edge(Position, String),
     /// The thread waits for lanes that are waiting for something else.
     Deadlock {
         at: Position,
@@ -56,6 +58,10 @@ impl fmt::Display for Fault {
             } => {
                 write!(f, "{file}:{line}: assertion `{text}` failed in {at}")
             }
+            Self::Edge(at, what) => write!(
+                f,
+                "{at} {what}, at a place where g++ cannot give a GPU's result; clang++ can"
+            ),
             Self::Deadlock { at, mask, absent } => write!(
                 f,
                 "a barrier can never complete: {at} waits in a warp operation with mask {mask:#010x}, \

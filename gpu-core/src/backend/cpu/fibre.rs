@@ -35,6 +35,7 @@ pub(super) struct Context {
     pub value: u32,
     pub lane: u32,
     pub entry: Option<Entry>,
+    pub stack_top: *mut usize,
 }
 
 impl Context {
@@ -49,6 +50,7 @@ impl Context {
             value: 0,
             lane: 0,
             entry: None,
+            stack_top: stack_pointer,
         }
     }
 }
@@ -94,7 +96,7 @@ impl Stack {
                 .add(CONTEXT_WORD)
                 .write(ptr::from_mut(context).expose_provenance());
             frame.add(RETURN_WORD).write(begin as *const () as usize);
-            context.stack_pointer = frame;
+            (context.stack_pointer, context.stack_top) = (frame, self.top);
         }
     }
 }

@@ -23,6 +23,17 @@ pub(crate) struct Shape {
     pub shared_bytes: u32,
 }
 
+impl Shape {
+    pub(super) fn blocks(&self) -> u64 {
+        self.grid.into_iter().map(u64::from).product()
+    }
+
+    /// In one block.
+    pub(super) fn threads(&self) -> u64 {
+        self.block.into_iter().map(u64::from).product()
+    }
+}
+
 /// A kernel's recent time for one block, in nanoseconds.
 pub(super) struct Cost(AtomicU64);
 
@@ -76,8 +87,7 @@ impl Kernel {
         arguments: &[u8],
         checking: bool,
     ) -> Result<(), Fault> {
-        let volume = |axes: [u32; 3]| axes.into_iter().map(u64::from).product::<u64>();
-        let blocks = Pieces::new(volume(shape.grid));
+        let blocks = Pieces::new(shape.blocks());
         let abandoned = AtomicBool::new(false);
         let job = Job {
             entry: self.entry,
@@ -85,21 +95,22 @@ impl Kernel {
             arguments,
             checking,
             abandoned: &abandoned,
+            crowd: Default::default(),
         };
 
         if blocks.remaining() == 1 {
             // SAFETY: the caller's promises.
-            return unsafe { block::run(&job, &mut || blocks.take(1)) };
+            return unsafe { block::run(&job, &mut |_| blocks.take(1)) };
         }
         if self.cost.of(blocks.remaining()) < WORTH_SHARING {
             // The arguments may make it slower this time, so the clock has the last word.
             let (start, mut elapsed, mut taken) = (Instant::now(), Duration::ZERO, 0);
-            let mut next = || {
+            let mut next = |waited_for| {
                 if taken > 0 {
                     elapsed = start.elapsed();
                 }
-                let piece =
-                    (elapsed < WORTH_SHARING).then(|| blocks.take((3 * taken).max(1)))??;
+                let piece = (waited_for || elapsed < WORTH_SHARING)
+                    .then(|| blocks.take((3 * taken).max(1)))??;
                 taken = piece.end;
                 Some(piece)
             };
@@ -112,11 +123,11 @@ impl Kernel {
         }
 
         let first_fault = OnceLock::new();
-        let limit = PIECE_THREADS / volume(shape.block);
+        let limit = PIECE_THREADS / shape.threads();
         let (shared, busy) = (blocks.remaining(), AtomicU64::new(0));
         workers::together(shared, &|| {
             let start = Instant::now();
-            let mut next = || {
+            let mut next = |_| {
                 blocks
                     .share(limit)
                     .filter(|_| !abandoned.load(Ordering::Relaxed))

@@ -9,6 +9,7 @@ cfg_select! {
         mod abi;
         mod block;
         mod check;
+        mod convergence;
         mod device;
         mod fault;
         mod fibre;
@@ -18,6 +19,7 @@ cfg_select! {
         mod memory;
         mod signals;
         mod stream;
+        mod waiting;
         mod warp;
         mod workers;
 

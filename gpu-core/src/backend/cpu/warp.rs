@@ -3,6 +3,7 @@
 use std::ptr;
 
 use super::abi;
+use super::convergence::{Pace, Watch};
 use super::fibre::Context;
 
 pub(super) const LANES: usize = 32;
@@ -20,6 +21,8 @@ macro_rules! for_lanes {
     }};
 }
 
+pub(super) use for_lanes;
+
 /// Each live lane is in exactly one of the other masks.
 pub(super) struct Warp {
     /// Valid for live lanes, which is what makes the methods that use them sound.
@@ -32,11 +35,14 @@ pub(super) struct Warp {
     ready: u32,
     at_barrier: u32,
     exchanging: u32,
+    converging: u32,
+    /// As images of version 1 do.
     asking_who_is_active: u32,
     /// The lanes whose contexts still form a chain. It is not one of the exclusive masks.
     chained: u32,
     /// The sum of the values given to the barrier.
     votes: u32,
+    watch: Watch,
 }
 
 impl Warp {
@@ -47,9 +53,11 @@ impl Warp {
         ready: 0,
         at_barrier: 0,
         exchanging: 0,
+        converging: 0,
         asking_who_is_active: 0,
         chained: 0,
         votes: 0,
+        watch: Watch::NEW,
     };
 
     /// Adds a lane that has just waited for the first time.
@@ -59,13 +67,17 @@ impl Warp {
     /// `context` stays valid, and is used by nobody else, until the lane exits.
     pub unsafe fn admit(&mut self, lane: usize, context: *mut Context) {
         self.contexts[lane] = context;
-        self.chained = 0;
+        (self.chained, self.watch) = (0, Watch::NEW);
         self.live |= 1 << lane;
         self.stopped |= 1 << lane;
     }
 
     pub fn is_finished(&self) -> bool {
         self.live == 0
+    }
+
+    pub fn live_lanes(&self) -> u32 {
+        self.live.count_ones()
     }
 
     pub fn is_ready(&self) -> bool {
@@ -98,8 +110,7 @@ impl Warp {
     }
 
     /// Looks at the lanes that have stopped, and completes the warp operations that can be.
-    /// Returns whether any lane gave way to the rest of the block.
-    pub fn settle(&mut self) -> bool {
+    pub fn settle(&mut self, desperate: bool) -> Pace {
         let mut yielded = 0;
         for_lanes!(lane in self.stopped => {
             // SAFETY: stopped lanes are live.
@@ -112,6 +123,7 @@ impl Warp {
                 }
                 abi::EXIT => self.live &= !bit,
                 abi::SHUFFLE | abi::BALLOT => self.exchanging |= bit,
+                abi::CONVERGE => self.converging |= bit,
                 abi::ACTIVE_MASK => self.asking_who_is_active |= bit,
                 operation => {
                     debug_assert_eq!(operation, abi::YIELD);
@@ -122,11 +134,23 @@ impl Warp {
         self.stopped = 0;
         self.exchange();
         // Last, so that as many lanes as possible have converged.
-        if self.ready == 0 {
+        let mut pace = if yielded == 0 {
+            Pace::Running
+        } else {
+            Pace::Polling
+        };
+        if self.ready == 0 && self.converging != 0 {
+            // SAFETY: converging lanes are live, and wait in that operation.
+            (self.ready, pace) = unsafe {
+                self.watch
+                    .release(&self.contexts, self.converging, desperate)
+            };
+            self.converging &= !self.ready;
+        } else if self.ready == 0 {
             self.tell_who_is_active();
         }
         self.ready |= yielded;
-        yielded != 0
+        pace
     }
 
     fn exchange(&mut self) {
