@@ -96,6 +96,7 @@ pub struct KernelInfo {
     max_threads: Option<u32>,
     required_block: Option<[u32; 3]>,
     static_shared_bytes: Option<u32>,
+    spread: Option<Arc<Self>>,
     // Demangling costs more than the rest of parsing, and most kernels of a library go unused.
     described: OnceLock<Option<Arc<Described>>>,
 }
@@ -115,6 +116,7 @@ impl KernelInfo {
             max_threads: None,
             required_block: None,
             static_shared_bytes: None,
+            spread: None,
             described: OnceLock::new(),
         }
     }
@@ -147,6 +149,19 @@ impl KernelInfo {
     /// The shared memory that the kernel itself declares. It is read from AMD code objects only.
     pub fn static_shared_bytes(&self) -> Option<u32> {
         self.static_shared_bytes
+    }
+
+    /// A second form of a kernel whose warps wait for each other, for 64-lane AMD chips. It takes
+    /// blocks that are twice as wide, and gives each warp a wavefront.
+    pub fn spread(&self) -> Option<&Self> {
+        self.spread.as_deref()
+    }
+
+    pub(crate) fn with_spread(self, spread: Self) -> Self {
+        Self {
+            spread: Some(Arc::new(spread)),
+            ..self
+        }
     }
 
     pub(crate) fn with_static_shared_bytes(self, static_shared_bytes: Option<u32>) -> Self {
@@ -268,6 +283,7 @@ impl fmt::Display for KernelInfo {
 pub struct GlobalInfo {
     symbol: Arc<str>,
     size: usize,
+    storage: Option<Arc<Self>>,
     name: OnceLock<Option<Arc<str>>>,
 }
 
@@ -276,8 +292,23 @@ impl GlobalInfo {
         Self {
             symbol: symbol.into(),
             size,
+            storage: None,
             name: OnceLock::new(),
         }
+    }
+
+    pub(crate) fn stored_in(self, storage: Self) -> Self {
+        Self {
+            size: storage.size,
+            storage: Some(Arc::new(storage)),
+            ..self
+        }
+    }
+
+    /// Where a `__managed__` variable of an AMD code object has its first value. The variable's own
+    /// symbol is a pointer, which the loader must set.
+    pub fn storage(&self) -> Option<&Self> {
+        self.storage.as_deref()
     }
 
     /// The name in the image, mangled if the variable is in a namespace.

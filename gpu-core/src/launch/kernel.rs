@@ -25,6 +25,8 @@ pub(crate) struct Loaded {
     /// By the mask of the arguments that are buffers. Nearly all kernels only ever see the first.
     first_proof: OnceLock<(u64, Effects)>,
     proofs: Mutex<Vec<(u64, Effects)>>,
+    /// See [`KernelInfo::spread`].
+    pub(super) spread: Option<Box<Self>>,
 }
 
 impl Loaded {
@@ -51,6 +53,10 @@ impl Loaded {
         let block = most.min(own.block[0]);
         let blocks = (own.threads_per_axis / u64::from(block.max(1))).min(own.grid[0].into());
         let slots: Box<[Slot]> = params.iter().map(Slot::new).collect();
+        let spread = info
+            .spread()
+            .map(|spread| Self::new(module, spread).map(Box::new));
+        let is_plain = spread.is_none() && info.required_block().is_none();
         Ok(Self {
             module: module.clone(),
             code: Arc::new(Code {
@@ -64,10 +70,11 @@ impl Loaded {
             packed_bytes: params.last().map_or(0, end),
             outline: Outline::new(&slots),
             slots,
-            roomy: [info.required_block().map_or(blocks as u32, |_| 0), block],
             may_be_held: device.queues.runtime.abilities.graph_updates,
             first_proof: OnceLock::new(),
             proofs: Mutex::default(),
+            roomy: [if is_plain { blocks as u32 } else { 0 }, block],
+            spread: spread.transpose()?,
         })
     }
 

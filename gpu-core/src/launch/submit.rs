@@ -55,7 +55,22 @@ pub(crate) fn launch_any(
     args.pack(&kernel.slots, &mut bytes);
     let (bytes, slots) = (&bytes[..kernel.packed_bytes], kernel.slots.iter());
     pointers.extend(slots.map(|slot| bytes.as_ptr().wrapping_add(slot.offset).cast()));
+    let (kernel, shape) = spread(kernel, config, &shape).unwrap_or((kernel, shape));
     device.with_room(|| submit(queue, kernel, shape, bytes, &pointers, args))
+}
+
+/// The form of the kernel that has a wavefront for each warp, if there is one and it fits.
+fn spread<'a>(
+    kernel: &'a Loaded,
+    config: &LaunchConfig,
+    shape: &Shape,
+) -> Option<(&'a Loaded, Shape)> {
+    let (spread, [x, y, z]) = (kernel.spread.as_deref()?, shape.block);
+    let threads = LaunchConfig::new(shape.grid, [2 * x, y, z]).threads;
+    Some((
+        spread,
+        check::shape(spread, &LaunchConfig { threads, ..*config }).ok()??,
+    ))
 }
 
 #[inline(always)]

@@ -4,7 +4,7 @@ use std::mem::{ManuallyDrop, take};
 use std::sync::{Arc, Mutex};
 
 use gpu_compile::Compiler;
-use gpu_image::{Image, KernelInfo, Program, Source, Unit};
+use gpu_image::{Image, KernelInfo, NvidiaScope, Program, Source, Target, Unit};
 
 use super::shared::Shared;
 use crate::backend::RawModule;
@@ -78,7 +78,13 @@ impl Module {
 
     pub fn compile(device: &Arc<Shared>, source: &Source) -> Result<Arc<Self>> {
         span!("compile", source = source.file_name());
-        let mut compiler = Compiler::new(device.info.target);
+        // The code is for this device alone, so it may use what later ones lack, such as `wgmma`.
+        let mut compiler = Compiler::new(match device.info.target {
+            Target::Nvidia(arch) if arch.sm() >= 90 => {
+                Target::Nvidia(arch.with_scope(NvidiaScope::Exact))
+            }
+            other => other,
+        });
         if let Some(version) = device.queues.runtime.abilities.cuda_version {
             compiler = compiler.driver_version(version);
         }

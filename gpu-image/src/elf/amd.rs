@@ -14,7 +14,7 @@ use crate::image::{Contents, Variety};
 use crate::names::is_made_by_compiler;
 use crate::reader::Reader;
 use crate::text::excerpt;
-use crate::{AmdArch, GlobalInfo, Result, Target};
+use crate::{AmdArch, GlobalInfo, KernelInfo, Result, Target};
 
 const OS_ABI_HSA: u8 = 64;
 const METADATA_NOTE: u32 = 32;
@@ -78,17 +78,48 @@ pub(crate) fn parse(bytes: &[u8]) -> Result<Contents> {
         "its metadata and its symbols list different kernels"
     );
 
+    let kernels = attach(
+        kernels,
+        KernelInfo::symbol,
+        ".spread",
+        KernelInfo::with_spread,
+    );
+
     let globals = variables
         .iter()
         .filter(|symbol| symbol.size() > 0 && !is_made_by_compiler(symbol.name))
         .map(|symbol| GlobalInfo::new(symbol.name, symbol.size()))
         .collect();
+    let globals = attach(
+        globals,
+        GlobalInfo::symbol,
+        ".managed",
+        GlobalInfo::stored_in,
+    );
     Ok(Contents {
         target,
         variety: Variety::CodeObject { version },
         kernels,
         globals,
     })
+}
+
+/// Makes each item whose symbol is another's and `suffix` a part of that one.
+fn attach<T>(items: Vec<T>, symbol: fn(&T) -> &str, suffix: &str, join: fn(T, T) -> T) -> Vec<T> {
+    let (parts, wholes): (Vec<_>, Vec<_>) = items
+        .into_iter()
+        .partition(|item| symbol(item).ends_with(suffix));
+    let mut parts: HashMap<_, _> = parts
+        .into_iter()
+        .map(|part| (symbol(&part).to_owned(), part))
+        .collect();
+    let joined = wholes.into_iter().map(|whole| {
+        match parts.remove(&format!("{}{suffix}", symbol(&whole))) {
+            Some(part) => join(whole, part),
+            None => whole,
+        }
+    });
+    joined.collect()
 }
 
 fn version(file: &Elf<'_>) -> Result<u32> {

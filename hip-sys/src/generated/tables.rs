@@ -401,6 +401,8 @@ gpu_dylib::table! {
             fn hiprtcGetProgramLog(prog: hiprtcProgram, log: *mut c_char) -> hiprtcResult;
             fn hiprtcGetCodeSize(prog: hiprtcProgram, codeSizeRet: *mut usize) -> hiprtcResult;
             fn hiprtcGetCode(prog: hiprtcProgram, code: *mut c_char) -> hiprtcResult;
+            fn hiprtcGetBitcodeSize(prog: hiprtcProgram, bitcode_size: *mut usize) -> hiprtcResult;
+            fn hiprtcGetBitcode(prog: hiprtcProgram, bitcode: *mut c_char) -> hiprtcResult;
         }
     }
 }

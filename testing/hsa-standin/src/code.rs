@@ -155,7 +155,11 @@ pub unsafe fn dispatch(agent: Agent, packet: &Dispatch) -> Result<(), Status> {
 ///
 /// The packet's arguments must suit its kernel, whose descriptor must stay loaded.
 unsafe fn run_twin(symbol: &Symbol, name: &str, packet: &Dispatch) -> Result<(), Failure> {
-    let kernel = symbol.twin.get_or_init(|| symbol.code.twin()?.kernel(name));
+    // Half the threads of this form of a kernel leave at once.
+    let plain = name.strip_suffix(".spread");
+    let kernel = symbol
+        .twin
+        .get_or_init(|| symbol.code.twin()?.kernel(plain.unwrap_or(name)));
     let kernel = kernel
         .as_ref()
         .map_err(|why| Failure::NoTwin(why.clone()))?;
@@ -164,7 +168,7 @@ unsafe fn run_twin(symbol: &Symbol, name: &str, packet: &Dispatch) -> Result<(),
     let static_bytes = unsafe { (packet.kernel as *const u32).read() };
     let shape = Shape {
         grid: std::array::from_fn(|axis| packet.threads[axis].div_ceil(block[axis])),
-        block,
+        block: [block[0] >> u32::from(plain.is_some()), block[1], block[2]],
         shared_bytes: packet.shared_bytes - static_bytes,
     };
     let arguments = match kernel.argument_bytes() {

@@ -41,7 +41,8 @@ const ONLY_IN_7: &str = "
 const RTC: &str = "
     hiprtcVersion hiprtcGetErrorString hiprtcCreateProgram hiprtcDestroyProgram
     hiprtcAddNameExpression hiprtcCompileProgram hiprtcGetLoweredName
-    hiprtcGetProgramLogSize hiprtcGetProgramLog hiprtcGetCodeSize hiprtcGetCode";
+    hiprtcGetProgramLogSize hiprtcGetProgramLog hiprtcGetCodeSize hiprtcGetCode
+    hiprtcGetBitcodeSize hiprtcGetBitcode";
 
 const FLAGS: &str = "hipStream(Default|NonBlocking)|hipEvent(Default|BlockingSync|DisableTiming)\
     |hipHostMalloc(Default|Portable|Mapped|WriteCombined|Coherent|NonCoherent)\

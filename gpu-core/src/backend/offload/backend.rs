@@ -35,6 +35,27 @@ unsafe fn event<'a>(event: RawEvent) -> &'a Event<'a> {
     unsafe { &*event.as_ptr() }
 }
 
+impl Offload {
+    /// Points each `__managed__` variable at its storage, which HIP does and liboffload does not.
+    ///
+    /// # Safety
+    ///
+    /// The program is loaded from this image.
+    unsafe fn point_managed(&self, program: &Program, image: &Image) -> Result<()> {
+        for (global, storage) in image.globals().iter().filter_map(|global| Some((global, global.storage()?))) {
+            // SAFETY: the global's own symbol is a pointer, and `address` outlives the copy.
+            unsafe {
+                let (to, address) = (self.find_global(program, global)?, self.find_global(program, storage)?);
+                let from = (&raw const address).expose_provenance() as u64;
+                let stream = self.create_stream()?;
+                let copied = self.copy(stream, Transfer::with_host(true, to, from, size_of_val(&address)));
+                copied.and(self.synchronize_stream(stream)).and(self.destroy_stream(stream))?;
+            }
+        }
+        Ok(())
+    }
+}
+
 // SAFETY: a queue runs its work in order, and a wait or a query reports what the vendor's driver
 // does. No work goes to the null queue, which is ordered with nothing.
 unsafe impl Backend for Offload {
@@ -57,6 +78,12 @@ unsafe impl Backend for Offload {
     unsafe fn load_module(&self, image: &Image) -> Result<RawModule> {
         // SAFETY: the contract is the same.
         let program = unsafe { self.load(image) }?;
+        // SAFETY: the program has just been loaded from this image, and nothing else has it.
+        unsafe {
+            if let Err(error) = self.point_managed(&program, image) {
+                return self.unload(program).and(Err(error));
+            }
+        }
         Ok(RawModule::from_ptr(Box::into_raw(Box::new(program))))
     }
 
@@ -76,7 +103,7 @@ unsafe impl Backend for Offload {
 
     unsafe fn global(&self, module: RawModule, global: &GlobalInfo) -> Result<u64> {
         // SAFETY: the handle points to a live program.
-        unsafe { self.find_global(&*module.as_ptr(), global) }
+        unsafe { self.find_global(&*module.as_ptr(), global.storage().unwrap_or(global)) }
     }
 
     unsafe fn hidden_kernels(&self, module: RawModule) -> Result<Vec<KernelInfo>> {
