@@ -1,5 +1,6 @@
 //! Chooses a compiler for a target, and consults the cache.
 
+use std::cell::Cell;
 use std::path::{Path, PathBuf};
 
 use gpu_image::{Image, Source, Target};
@@ -135,12 +136,23 @@ impl Compiler {
     fn compile_afresh(&self, gathered: &Gathered) -> Result<Vec<Image>> {
         #[cfg(feature = "tracing")]
         tracing::debug!(source = gathered.source.file_name(), target = %self.target, "compiling");
-        let translation = Translation::new(&gathered.source, &self.target)?;
-        let compiled = match self.target {
-            Target::Cpu(_) => self.compile_for_cpu(&translation),
-            _ => self.compile_for_gpu(&translation, &gathered.folders),
+        let has_second_choice = Cell::new(false);
+        let build = |choice| {
+            prepare::build(&gathered.source, &self.target, |translation| {
+                match self.target {
+                    Target::Cpu(_) => self.compile_for_cpu(translation),
+                    _ => self.compile_for_gpu(translation, |nvrtc| {
+                        let toolkits = nvrtc.toolkits(translation, &gathered.folders);
+                        has_second_choice.set(toolkits.len() > 1);
+                        toolkits.into_iter().nth(choice).flatten()
+                    }),
+                }
+            })
         };
-        compiled.map_err(|error| translation.explain(error))
+        match build(0) {
+            Err(error) if has_second_choice.get() => build(1).map_err(|_| error),
+            built => built,
+        }
     }
 
     fn compile_for_cpu(&self, translation: &Translation) -> Result<Vec<Image>> {
@@ -160,14 +172,14 @@ impl Compiler {
     fn compile_for_gpu(
         &self,
         translation: &Translation,
-        folders: &[PathBuf],
+        toolkit: impl Fn(&nvrtc::Nvrtc) -> Option<PathBuf>,
     ) -> Result<Vec<Image>> {
         let mut reasons = Vec::new();
         match self.target {
             _ if self.clang.is_some() => {}
             Target::Nvidia(arch) => match nvrtc::Nvrtc::open(arch, self.driver_version) {
                 Ok(nvrtc) => {
-                    let mut images = nvrtc.compile(translation, folders)?;
+                    let mut images = nvrtc.compile(translation, toolkit(&nvrtc).as_deref())?;
                     images.truncate(if self.keep_ptx { 2 } else { 1 });
                     return Ok(images);
                 }

@@ -42,6 +42,15 @@ impl Error {
         Self::new(ErrorKind::Io, format!("cannot {what}: {error}"))
     }
 
+    pub(crate) fn undefined(symbol: &str) -> Self {
+        let function = gpu_image::KernelInfo::new(symbol, []);
+        let message = format!(
+            "`{}` is used by a kernel, but never defined",
+            function.name()
+        );
+        Self::new(ErrorKind::Compile, message)
+    }
+
     pub(crate) fn with_log(self, log: impl AsRef<str>) -> Self {
         let log = Some(log.as_ref().trim_end()).filter(|log| !log.is_empty());
         Self {

@@ -2,8 +2,9 @@
 
 use gpu_image::{Source, Target};
 
-use crate::host::rewrite::rewrite;
-use crate::prepare::{Translation, gather};
+use crate::host::{options::Family, rewrite::rewrite};
+use crate::prepare::{build, gather};
+use crate::{Error, ErrorKind};
 
 /// Prepares a source for each kind of compiler. Form feeds divide `text` into the source, the
 /// header `a.h`, and the value of the macro `A`.
@@ -18,19 +19,27 @@ pub fn source(text: &str) {
     };
     let targets = ["gfx942", "sm_80"].map(|name| name.parse().expect("it is a target"));
     for target in targets.iter().chain([&Target::host()]) {
-        let translation = Translation::new(&gathered.source, target).expect("`A` is a name");
-        let (_, body) = translation
-            .main()
-            .split_once("\n#line 1 ")
-            .expect("a marker");
-        // The marker's own line and a final line break come on top.
-        assert_eq!(lines(body), lines(gathered.source.text()) + 2);
+        // Blames every line, so that each declaration goes through all its forms.
+        let log = (0..20).map(|line| {
+            format!("kernel.cu:{line}:1: error: initialization is not supported for __shared__\n")
+        });
+        let error = Error::new(ErrorKind::Compile, "refused").with_log(log.collect::<String>());
+        let built = build(&gathered.source, target, |translation| {
+            let (_, body) = translation
+                .main()
+                .split_once("\n#line 1 ")
+                .expect("a marker");
+            // The marker's own line and a final line break come on top.
+            assert_eq!(lines(body), lines(gathered.source.text()) + 2);
+            Err(error.clone())
+        });
+        assert!(built.is_err_and(|error| error.kind() == ErrorKind::Compile));
     }
 }
 
 /// Rewrites a preprocessor's output for the CPU.
 pub fn preprocessed(text: &str) {
-    if let Ok(rewritten) = rewrite(text, "") {
+    if let Ok(rewritten) = rewrite(text, Family::Gcc, false) {
         assert!(lines(&rewritten.text) >= lines(text));
     }
 }

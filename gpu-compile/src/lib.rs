@@ -31,6 +31,8 @@ mod error;
 pub mod fuzzing;
 mod gpu;
 mod host;
+mod ir;
+mod lex;
 mod prepare;
 mod process;
 

@@ -6,8 +6,27 @@ enum __gpu_operation : unsigned {
     __gpu_op_barrier,      // Gives the sum of `value` over the block.
     __gpu_op_shuffle,      // Gives the `value` of `lane`.
     __gpu_op_ballot,       // Gives the lanes of `mask` whose `value` is not zero.
-    __gpu_op_active_mask,  // Gives the lanes that wait here with the same `value`.
-    __gpu_op_yield,
+    __gpu_op_active_mask,  // Version 1 only. Gives the lanes that wait here with the same `value`.
+    __gpu_op_yield,        // Version 1 only.
+    // Waits for the lanes that are behind, and gives those that are then at the same place and step.
+    // `mask` and `value` are the high and low half of a pointer to the innermost place, or null.
+    // `lane` is the step.
+    __gpu_op_converge,
+};
+
+// In the order that lanes at one place take them.
+enum __gpu_step : unsigned {
+    __gpu_step_read,
+    __gpu_step_ask,
+    __gpu_step_write,
+    __gpu_step_written,
+    __gpu_step_poll,  // The thread may be waiting for another.
+};
+
+// A call of a function or a run of a loop. Places compare by `trips` and `at`, outermost first.
+struct __gpu_place {
+    __gpu_place* outer;
+    unsigned depth, trips, at;
 };
 
 // A kernel's entry takes one of these, and runs threads in order from `thread_index` of
@@ -24,7 +43,8 @@ struct __gpu_work {
     // The same for every launch on one operating-system thread.
     void* dynamic_shared;
     unsigned (*wait)(__gpu_work*, __gpu_operation, unsigned mask, unsigned value, unsigned lane);
-    // Does not return. `assertion` and `file` are null for a trap.
+    // Does not return. `assertion` and `file` are null for a trap. With no `file`, `assertion` tells
+    // what the thread did that the compiler could not give a GPU's result for.
     void (*fault)(__gpu_work*, const char* assertion, const char* file, unsigned line);
 };
 

@@ -16,7 +16,15 @@
 // Missing from the linked file if the compiler ignores `retain`, and so loses every kernel too.
 __attribute__((used, retain)) char __gpu_retained;
 
+// For functions whose `__builtin_unreachable` must stay a hint under g++'s checks.
+#define __GPU_HINTING __attribute__((no_sanitize("unreachable")))
+
 namespace __gpu {
+
+// Becomes a reference of any type to the block's dynamic shared memory.
+struct dynamic_shared {
+    template <class T> operator T&() const { return *static_cast<T*>(__gpu_current->dynamic_shared); }
+};
 
 enum kind : unsigned { unknown, integer, floating, pointer };
 
@@ -108,10 +116,20 @@ struct row {
 template <class Kernel, class = void> constexpr bool has_check = false;
 template <class Kernel> constexpr bool has_check<Kernel, decltype(void(&Kernel::__gpu_passes))> = true;
 
+template <class Kernel, class... Arguments>
+__GPU_ALWAYS_INLINE void run_thread(unsigned x, row its_row, Arguments&... arguments) {
+    threadIdx.x = x;
+    __gpu_patience = __gpu_full_patience;
+    if (__gpu_has_places) __gpu_innermost = nullptr;
+    // g++ adds its hooks too late to know that they wait, so each thread starts as if it had.
+    if (__gpu_is_hooked) __syncwarp(0);
+    Kernel::__gpu_body(its_row, arguments.get()...);
+}
+
 // Returns whether a thread waited. In a kernel that never does, nothing sets `__gpu_waited`, which
 // leaves a plain loop to vectorise.
 template <class Kernel, class... Arguments>
-__GPU_ALWAYS_INLINE bool run_row(int start, int width, unsigned block, Arguments&... arguments) {
+__GPU_HINTING __GPU_ALWAYS_INLINE bool run_row(int start, int width, unsigned block, Arguments&... arguments) {
     if constexpr (has_check<Kernel>) {
         const unsigned long first = static_cast<unsigned long>(block) * width;
         unsigned passing = 0;
@@ -122,22 +140,19 @@ __GPU_ALWAYS_INLINE bool run_row(int start, int width, unsigned block, Arguments
         if (passing == width && first <= __INT_MAX__ - 1024) {
             for (int x = 0, global_x = first; x < width; ++x, ++global_x) {
                 if (global_x < 0) __builtin_unreachable();
-                threadIdx.x = x;
-                Kernel::__gpu_body({true, global_x}, arguments.get()...);
+                run_thread<Kernel>(x, {true, global_x}, arguments...);
                 if (__gpu_waited) return true;
             }
             return false;
         }
 #pragma clang loop vectorize(disable) unroll(disable)
         for (int x = start; x < width; ++x) {
-            threadIdx.x = x;
-            Kernel::__gpu_body({}, arguments.get()...);
+            run_thread<Kernel>(x, {}, arguments...);
             if (__gpu_waited) return true;
         }
     } else {
         for (int x = start; x < width; ++x) {
-            threadIdx.x = x;
-            Kernel::__gpu_body({}, arguments.get()...);
+            run_thread<Kernel>(x, {}, arguments...);
             if (__gpu_waited) return true;
         }
     }
@@ -145,7 +160,7 @@ __GPU_ALWAYS_INLINE bool run_row(int start, int width, unsigned block, Arguments
 }
 
 template <class Kernel, class... Arguments>
-__GPU_ALWAYS_INLINE void run_threads(__gpu_work* work, Arguments&&... arguments) {
+__GPU_HINTING __GPU_ALWAYS_INLINE void run_threads(__gpu_work* work, Arguments&&... arguments) {
     const unsigned width = work->block[0], height = work->block[1], depth = work->block[2];
     __gpu_current = work;
     __gpu_waited = false;
@@ -177,7 +192,7 @@ __GPU_ALWAYS_INLINE void unpack(__gpu_work* work, void (*)(Parameters...), index
     run_threads<Kernel>(work, argument<Parameters>(work->arguments + layout.parameters[Index].offset)...);
 }
 
-template <class Kernel, class... Parameters> __attribute__((flatten)) static void entry(__gpu_work* work) {
+template <class Kernel, class... Parameters> __GPU_HINTING __attribute__((flatten)) static void entry(__gpu_work* work) {
     unpack<Kernel>(work, static_cast<void (*)(Parameters...)>(nullptr), count_up<sizeof...(Parameters)>());
 }
 

@@ -36,11 +36,17 @@ struct dim3 {
     constexpr operator uint3() const { return {x, y, z}; }
 };
 
-// Being static, these provably alias no buffer, so the compiler keeps them in registers.
-static __thread uint3 threadIdx, blockIdx;
+// Being static, these provably alias no buffer, so the compiler keeps them in registers. The rewrite
+// makes `__gpu_state` `static` unless g++'s hooks, which it takes to touch no such variable, need
+// them, and makes `__gpu_has_places` true or false.
+__gpu_state __thread uint3 threadIdx;
+__gpu_state __thread __gpu_work* __gpu_current;
+__gpu_state __thread bool __gpu_waited, __gpu_has_written;
+__gpu_state __thread __gpu_place* __gpu_innermost;
+static __thread uint3 blockIdx;
 static __thread dim3 blockDim, gridDim;
-static __thread __gpu_work* __gpu_current;
-static __thread bool __gpu_waited;
+static __thread int __gpu_patience;
+static constexpr int __gpu_full_patience = 1024;
 static constexpr int warpSize = 32;
 
 __GPU_ALWAYS_INLINE __gpu_work* __gpu_publish_position() {
@@ -57,13 +63,20 @@ __GPU_ALWAYS_INLINE unsigned __gpu_wait(__gpu_operation operation, unsigned mask
     const unsigned x = threadIdx.x, y = threadIdx.y, z = threadIdx.z;
     // The device learns who a thread is at its first wait.
     __gpu_work* work = __gpu_waited ? __gpu_current : __gpu_publish_position();
+    __gpu_place* const innermost = __gpu_innermost;
     const unsigned result = work->wait(work, operation, mask, value, lane);
     __asm__ volatile("" ::: "memory");
     threadIdx.x = x, threadIdx.y = y, threadIdx.z = z;
     __gpu_current = work;
     __gpu_waited = true;
+    if (__gpu_has_places) {
+        __gpu_innermost = innermost;
+        __asm__ volatile("" ::: "memory");
+    }
     return result;
 }
+
+#include "lockstep.h"
 
 __GPU_ALWAYS_INLINE unsigned __gpu_lane() {
     return (threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z)) % warpSize;
@@ -74,7 +87,6 @@ __GPU_ALWAYS_INLINE unsigned __gpu_shuffle(unsigned mask, unsigned value, int so
 __GPU_ALWAYS_INLINE unsigned __gpu_ballot(unsigned mask, int predicate) {
     return __gpu_wait(__gpu_op_ballot, mask, predicate != 0, 0);
 }
-__GPU_ALWAYS_INLINE void __gpu_yield() { __gpu_wait(__gpu_op_yield, 0, 0, 0); }
 
 __GPU_ALWAYS_INLINE int __syncthreads_count(int predicate) {
     return __gpu_wait(__gpu_op_barrier, 0, predicate != 0, 0);
@@ -83,30 +95,12 @@ __GPU_ALWAYS_INLINE int __syncthreads_and(int predicate) { return !__syncthreads
 __GPU_ALWAYS_INLINE int __syncthreads_or(int predicate) { return !!__syncthreads_count(predicate); }
 __GPU_ALWAYS_INLINE void __syncthreads() { __syncthreads_count(0); }
 __GPU_ALWAYS_INLINE void __syncwarp(unsigned mask = ~0u) { __gpu_ballot(mask, 0); }
-__GPU_ALWAYS_INLINE void __nanosleep(unsigned) { __gpu_yield(); }
-
-// Lanes are converged when they ask from the same place in the code. The compiler must not merge
-// the calls of two branches, so each passes a number that is unique to its copy of this code.
-__GPU_ALWAYS_INLINE unsigned __activemask() {
-    unsigned long place;
-#if defined(__x86_64__)
-    __asm__ volatile("lea 0(%%rip), %0" : "=r"(place));
-#else
-    __asm__ volatile("adr %0, ." : "=r"(place));
-#endif
-    return __gpu_wait(__gpu_op_active_mask, 0, static_cast<unsigned>(place), 0);
-}
-
-// The rewrite puts these around stores to volatile arrays: every lane reads, then every lane writes.
-__GPU_ALWAYS_INLINE void __gpu_converge() { __gpu_wait(__gpu_op_active_mask, 0, 0, 0); }
-template <class T> __GPU_ALWAYS_INLINE T __gpu_converged(T value) {
-    __gpu_converge();
-    return value;
-}
+__GPU_ALWAYS_INLINE void __nanosleep(unsigned) { __gpu_converge(__gpu_step_poll); }
 
 // A block runs on one operating-system thread, so only the compiler could reorder its accesses.
-__GPU_ALWAYS_INLINE void __threadfence_block() { __atomic_signal_fence(__ATOMIC_SEQ_CST); }
-__GPU_ALWAYS_INLINE void __threadfence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
+// A fence also makes it read memory again, so a loop with one may be a wait.
+__GPU_ALWAYS_INLINE void __threadfence_block() { __atomic_signal_fence(__ATOMIC_SEQ_CST), __gpu_poll(false); }
+__GPU_ALWAYS_INLINE void __threadfence() { __atomic_thread_fence(__ATOMIC_SEQ_CST), __gpu_poll(false); }
 __GPU_ALWAYS_INLINE void __threadfence_system() { __threadfence(); }
 
 __attribute__((noreturn, noinline, cold)) static void __gpu_fault(const char* assertion,
@@ -117,6 +111,16 @@ __attribute__((noreturn, noinline, cold)) static void __gpu_fault(const char* as
 }
 __attribute__((noreturn)) static inline void __trap() { __gpu_fault(nullptr, nullptr, 0); }
 static inline void __brkpt() { __trap(); }
+
+#ifndef __clang__
+// What g++ calls at an edge that `edges.h` was not given.
+#define __GPU_EDGE_FAULT(check, what) \
+    extern "C" __attribute__((visibility("hidden"))) void __ubsan_handle_##check { __gpu_fault(what, nullptr, 0); }
+__GPU_EDGE_FAULT(shift_out_of_bounds(void*, void*, void*), "shifted by its type's width or more")
+__GPU_EDGE_FAULT(divrem_overflow(void*, void*, void*), "divided an integer by zero")
+__GPU_EDGE_FAULT(float_cast_overflow(void*, void*), "converted a float to an integer that cannot hold it")
+extern "C" __attribute__((visibility("hidden"))) void __ubsan_handle_builtin_unreachable(void*) { __trap(); }
+#endif
 
 #ifdef NDEBUG
 #define assert(...) static_cast<void>(0)

@@ -6,9 +6,19 @@
 #define __GPU_ATOMIC(operation, scope, ...) __atomic_##operation(__VA_ARGS__)
 #endif
 
-#define __GPU_ATOMIC_NATIVE(name, scope, T, operation)                                   \
+// A loop on an atomic may be waiting for a thread that, on the CPU, cannot run until this one stops.
+#ifdef __GPU_CPU
+#define __GPU_POLL(changed) __gpu_poll(changed)
+#else
+#define __GPU_POLL(changed)
+#endif
+
+// `changed` is an expression of `old` and `value`.
+#define __GPU_ATOMIC_NATIVE(name, scope, T, operation, changed)                          \
     __GPU_FN T name(T* address, T value) {                                               \
-        return __GPU_ATOMIC(operation, scope, address, value, __ATOMIC_RELAXED);         \
+        T old = __GPU_ATOMIC(operation, scope, address, value, __ATOMIC_RELAXED);        \
+        __GPU_POLL(changed);                                                             \
+        return old;                                                                      \
     }
 
 // Stores `next`, an expression of `old` and `value`.
@@ -19,41 +29,35 @@
             T old = __gpu::bits<T>(seen);                                                \
             Word wanted = __gpu::bits<Word, T>(next);                                    \
             if (__GPU_ATOMIC(compare_exchange_n, scope, (Word*)address, &seen, wanted, true, \
-                             __ATOMIC_RELAXED, __ATOMIC_RELAXED))                        \
+                             __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {                      \
+                __GPU_POLL(true);                                                        \
                 return old;                                                              \
+            }                                                                            \
         }                                                                                \
     }
 
-// A thread that spins on a lock must let the holder run, which on the CPU may be a thread of its
-// own block.
-#ifdef __GPU_CPU
-#define __GPU_SPIN() __gpu_yield()
-#else
-#define __GPU_SPIN()
-#endif
-
 #define __GPU_ATOMIC_CAS(name, scope, T)                                                 \
     __GPU_FN T name(T* address, T expected, T value) {                                   \
-        if (!__GPU_ATOMIC(compare_exchange_n, scope, address, &expected, value, false,   \
-                          __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {                         \
-            __GPU_SPIN();                                                                \
-        }                                                                                \
-        return expected;                                                                 \
+        T old = expected;                                                                \
+        __GPU_ATOMIC(compare_exchange_n, scope, address, &old, value, false,             \
+                     __ATOMIC_RELAXED, __ATOMIC_RELAXED);                                \
+        __GPU_POLL(old == expected && old != value);                                     \
+        return old;                                                                      \
     }
 
 // Only clang has these as single operations.
 #ifdef __clang__
-#define __GPU_ATOMIC_EITHER(name, scope, T, Word, operation, next) __GPU_ATOMIC_NATIVE(name, scope, T, operation)
+#define __GPU_ATOMIC_EITHER(name, scope, T, Word, operation, next) __GPU_ATOMIC_NATIVE(name, scope, T, operation, true)
 #else
 #define __GPU_ATOMIC_EITHER(name, scope, T, Word, operation, next) __GPU_ATOMIC_LOOP(name, scope, T, Word, next)
 #endif
 
 #define __GPU_INTEGER_ATOMICS(suffix, scope, T)                                          \
-    __GPU_ATOMIC_NATIVE(atomicAdd##suffix, scope, T, fetch_add)                          \
-    __GPU_ATOMIC_NATIVE(atomicAnd##suffix, scope, T, fetch_and)                          \
-    __GPU_ATOMIC_NATIVE(atomicOr##suffix, scope, T, fetch_or)                            \
-    __GPU_ATOMIC_NATIVE(atomicXor##suffix, scope, T, fetch_xor)                          \
-    __GPU_ATOMIC_NATIVE(atomicExch##suffix, scope, T, exchange_n)                        \
+    __GPU_ATOMIC_NATIVE(atomicAdd##suffix, scope, T, fetch_add, value != 0)              \
+    __GPU_ATOMIC_NATIVE(atomicAnd##suffix, scope, T, fetch_and, (old & value) != old)    \
+    __GPU_ATOMIC_NATIVE(atomicOr##suffix, scope, T, fetch_or, (old | value) != old)      \
+    __GPU_ATOMIC_NATIVE(atomicXor##suffix, scope, T, fetch_xor, value != 0)              \
+    __GPU_ATOMIC_NATIVE(atomicExch##suffix, scope, T, exchange_n, old != value)          \
     __GPU_ATOMIC_EITHER(atomicMin##suffix, scope, T, T, fetch_min, value < old ? value : old) \
     __GPU_ATOMIC_EITHER(atomicMax##suffix, scope, T, T, fetch_max, value > old ? value : old) \
     __GPU_ATOMIC_CAS(atomicCAS##suffix, scope, T)
@@ -63,8 +67,8 @@
     __GPU_INTEGER_ATOMICS(suffix, scope, unsigned)                                       \
     __GPU_INTEGER_ATOMICS(suffix, scope, long long)                                      \
     __GPU_INTEGER_ATOMICS(suffix, scope, unsigned long long)                             \
-    __GPU_ATOMIC_NATIVE(atomicSub##suffix, scope, int, fetch_sub)                        \
-    __GPU_ATOMIC_NATIVE(atomicSub##suffix, scope, unsigned, fetch_sub)                   \
+    __GPU_ATOMIC_NATIVE(atomicSub##suffix, scope, int, fetch_sub, value != 0)            \
+    __GPU_ATOMIC_NATIVE(atomicSub##suffix, scope, unsigned, fetch_sub, value != 0)       \
     __GPU_ATOMIC_CAS(atomicCAS##suffix, scope, unsigned short)                           \
     __GPU_ATOMIC_EITHER(atomicAdd##suffix, scope, float, unsigned, fetch_add, old + value) \
     __GPU_ATOMIC_EITHER(atomicAdd##suffix, scope, double, unsigned long long, fetch_add, old + value) \

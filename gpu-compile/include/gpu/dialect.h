@@ -9,6 +9,11 @@
 #define __CUDA_ARCH__ 800
 #endif
 
+// HIP source picks its device branches by this.
+#ifndef __HIP_DEVICE_COMPILE__
+#define __HIP_DEVICE_COMPILE__ 1
+#endif
+
 #ifndef __CUDACC_VER_MAJOR__
 #define __CUDACC_VER_MAJOR__ 12
 #define __CUDACC_VER_MINOR__ 4
@@ -42,6 +47,14 @@
 #define register
 #undef __forceinline__
 #define __forceinline__ __attribute__((always_inline))
+// nvcc has GNU's spellings.
+#define __extension__
+#define __asm__ asm
+#define __asm asm
+#define __volatile__ volatile
+#define __volatile volatile
+#define __signed__ signed
+#define __const const
 
 #else
 

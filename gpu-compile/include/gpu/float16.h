@@ -162,10 +162,13 @@ __GPU_FN __GPU_16 __hfma(__GPU_16 a, __GPU_16 b, __GPU_16 c) {
 #if defined(__GPU_AMD) && !defined(__GPU_16_FROM_HALF)
     using __gpu::bits;
     return bits<__half>(__builtin_fmaf16(bits<_Float16>(a), bits<_Float16>(b), bits<_Float16>(c)));
-#elif defined(__GPU_CPU)
-    return double(a) * double(b) + double(c);
 #else
-    return fmaf(a, b, c);
+    // The product is exact. An inexact sum is made odd, so that it cannot pass for a tie.
+    const double product = double(a) * double(b), sum = product + double(c), part = sum - product;
+    const double lost = (product - (sum - part)) + (double(c) - part);
+    long long word = __gpu::bits<long long>(sum);
+    if ((lost < 0 || lost > 0) && !(word & 1)) word += (lost < 0) == (sum < 0) ? 1 : -1;
+    return __gpu::bits<double>(word);
 #endif
 }
 __GPU_16_PAIR_3(__hfma2, __hfma)

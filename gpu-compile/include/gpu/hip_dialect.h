@@ -56,7 +56,7 @@ __GPU_FN double unsafeAtomicAdd(double* address, double value) { return atomicAd
 // Atomics on types that CUDA leaves out.
 #define __GPU_HIP_ATOMIC(name, T, Word, next)                                        \
     __GPU_FN T name(T* address, T value) {                                           \
-        Word seen = *(volatile Word*)address, expected;                              \
+        Word seen = *(Word*)address, expected;                                       \
         do {                                                                         \
             expected = seen;                                                         \
             T old = __gpu::bits<T>(seen);                                            \

@@ -5,6 +5,7 @@ template <class T> struct exactly { typedef T type; };
 
 // For the hints that promise fresh data, which the compiler must not keep in a register.
 template <class T> __GPU_INLINE T load_fresh(const T* address) {
+    __GPU_POLL(true);
     asm volatile("" ::: "memory");
     return *address;
 }
@@ -15,7 +16,10 @@ template <class T> __GPU_INLINE T __ldca(const T* address) { return *address; }
 template <class T> __GPU_INLINE T __ldcs(const T* address) { return *address; }
 template <class T> __GPU_INLINE T __ldlu(const T* address) { return *address; }
 template <class T> __GPU_INLINE T __ldcg(const T* address) { return __gpu::load_fresh(address); }
-template <class T> __GPU_INLINE T __ldcv(const T* address) { return __gpu::load_fresh(address); }
+template <class T> __GPU_INLINE T __ldcv(const T* address) {
+    __GPU_POLL(false);
+    return __gpu::load_fresh(address);
+}
 
 #define __GPU_STORE(name) \
     template <class T> __GPU_INLINE void name(T* address, typename __gpu::exactly<T>::type value) { *address = value; }

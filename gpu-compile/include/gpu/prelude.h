@@ -40,6 +40,9 @@ typedef __PTRDIFF_TYPE__ ptrdiff_t;
 
 #include <gpu/dialect.h>
 #include <gpu/support.h>
+#if defined(__GPU_CPU) && !defined(__clang__)
+#include <cpu/edges.h>
+#endif
 #include <gpu/std/constants.h>
 #include <gpu/std/int_types.h>
 
@@ -48,14 +51,34 @@ typedef __PTRDIFF_TYPE__ ptrdiff_t;
 #include <gpu/integer.h>
 #include <gpu/math/library.h>
 #include <gpu/math/special.h>
-#include <gpu/memory.h>
 #include <gpu/atomics.h>
+#include <gpu/memory.h>
 #include <gpu/warp.h>
 #endif
 
 #include <gpu/math/promotion.h>
 #include <gpu/hip_dialect.h>
 
+// Programmatic dependent launch. Elsewhere no kernel starts before the one that it follows has ended.
+#if defined(__GPU_NVIDIA) && __CUDA_ARCH__ >= 900
+__GPU_FN void cudaGridDependencySynchronize() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
+__GPU_FN void cudaTriggerProgrammaticLaunchCompletion() { asm volatile("griddepcontrol.launch_dependents;"); }
+#else
+__GPU_FN void cudaGridDependencySynchronize() {}
+__GPU_FN void cudaTriggerProgrammaticLaunchCompletion() {}
+#endif
+
 namespace std {}
+
+#ifdef __GPU_CPU
+// A loop on one of the compiler's own atomics is a wait too.
+#define __GPU_POLLED(name, ...) (__gpu_poll(false), __atomic_##name(__VA_ARGS__))
+#define __atomic_load(...) __GPU_POLLED(load, __VA_ARGS__)
+#define __atomic_load_n(...) __GPU_POLLED(load_n, __VA_ARGS__)
+#define __atomic_exchange_n(...) __GPU_POLLED(exchange_n, __VA_ARGS__)
+#define __atomic_compare_exchange_n(...) __GPU_POLLED(compare_exchange_n, __VA_ARGS__)
+#define __atomic_fetch_add(...) __GPU_POLLED(fetch_add, __VA_ARGS__)
+#define __atomic_fetch_or(...) __GPU_POLLED(fetch_or, __VA_ARGS__)
+#endif
 
 #endif

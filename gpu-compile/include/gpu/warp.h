@@ -3,6 +3,7 @@
 namespace __gpu {
 
 // The lane that each form reads. `width` splits the warp, and a lane out of reach reads itself.
+// NVIDIA looks at five bits of the operand.
 __GPU_FN int shfl_source(int lane, int from, int width) { return (lane & -width) | (from & (width - 1)); }
 __GPU_FN int shfl_up_source(int lane, unsigned delta, int width) {
     return unsigned(lane & (width - 1)) >= delta ? lane - int(delta) : lane;
@@ -18,11 +19,16 @@ __GPU_FN int shfl_xor_source(int lane, int flip, int width) {
 #ifdef __GPU_AMD
 __GPU_FN int shuffle_lane() { return __gpu_wavefront_lane(); }
 __GPU_FN unsigned shuffle_word(unsigned, unsigned word, int from) { return __gpu_wavefront_shuffle(word, from); }
-constexpr int widest_shuffle = __GPU_WAVEFRONT;
+// The comment keeps such a kernel's warps together: see src/ir/spread.rs.
+__GPU_FN int shuffle_width(int width) {
+    if (width <= 32 || __GPU_WAVEFRONT == 32) return width < 32 ? width : 32;
+    asm volatile("; crosses warps");
+    return 64;
+}
 #else
 __GPU_FN int shuffle_lane() { return __gpu_lane(); }
 __GPU_FN unsigned shuffle_word(unsigned mask, unsigned word, int from) { return __gpu_shuffle(mask, word, from); }
-constexpr int widest_shuffle = 32;
+__GPU_FN int shuffle_width(int width) { return width < 32 ? width : 32; }
 #endif
 
 template <class T> __GPU_INLINE T shuffle(unsigned mask, T value, int from) {
@@ -62,7 +68,8 @@ template <class T, class F> inline T reduce_lanes(unsigned mask, T value, F comb
 
 #define __GPU_SHUFFLE(form, T, Lane)                                                           \
     __GPU_FN T __##form##_sync(unsigned mask, T value, Lane lane, int width = 32) {  \
-        width = width < __gpu::widest_shuffle ? width : __gpu::widest_shuffle;                 \
+        width = __gpu::shuffle_width(width);                                                   \
+        lane &= width > 32 ? 63 : 31;                                                          \
         return __gpu::shuffle(mask, value, __gpu::form##_source(__gpu::shuffle_lane(), lane, width)); \
     }
 #define __GPU_WARP_FUNCTIONS(T, Word)                                                          \

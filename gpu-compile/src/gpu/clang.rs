@@ -6,7 +6,10 @@ use std::{env, fs};
 
 use gpu_image::{Image, NvidiaArch, NvidiaScope, Target};
 
-use super::{clang_options, code_object_option, rejected};
+use super::{
+    clang_options, code_object_option, finish, refuse_undefined, rejected, with_instantiations,
+};
+use crate::ir::{self, Machine};
 use crate::prepare::{MAIN, Translation};
 use crate::process::{file_identity, find_program, run};
 use crate::{Error, ErrorKind, Result};
@@ -14,7 +17,6 @@ use crate::{Error, ErrorKind, Result};
 const VARIABLE: &str = "GPU_CLANG";
 /// The first with buffered printf and code object version 5.
 const OLDEST: u32 = 17;
-const INSTANCE: &str = "__gpu_instance_";
 
 /// Each architecture, the oldest PTX that has it and our headers' instructions, and the CUDA
 /// release that first loaded that PTX.
@@ -48,7 +50,8 @@ pub(crate) struct Clang {
 pub(crate) struct Targeted {
     program: PathBuf,
     target: Target,
-    options: Vec<String>,
+    /// For making IR of the source, and then code of the IR.
+    options: [Vec<String>; 2],
 }
 
 impl Clang {
@@ -134,13 +137,18 @@ impl Clang {
                     .flatten()
                     .find(|arch| known.contains(&&*arch.processor()));
                 arch.map(|arch| {
-                    let fixed = [
-                        "-xhip",
-                        "--no-gpu-bundle-output",
-                        "-mprintf-kind=buffered",
-                        code_object_option(arch.is_generic()),
+                    let (target, version) =
+                        (Target::Amd(arch), code_object_option(arch.is_generic()));
+                    let front = ["-xhip", "-mprintf-kind=buffered", version];
+                    let back = [
+                        "--target=amdgcn-amd-amdhsa",
+                        &format!("-mcpu={target}"),
+                        version,
                     ];
-                    (Target::Amd(arch), fixed.map(String::from).to_vec())
+                    (
+                        target,
+                        [front, back].map(|options| options.map(String::from).to_vec()),
+                    )
                 })
             }
             _ => None,
@@ -158,7 +166,7 @@ fn nvidia_options(
     gpu: NvidiaArch,
     driver: Option<u32>,
     known: &[&str],
-) -> Option<(Target, Vec<String>)> {
+) -> Option<(Target, [Vec<String>; 2])> {
     PTX.iter().rev().find_map(|&(sm, ptx, cuda)| {
         let arch = if sm == gpu.sm() {
             gpu
@@ -176,15 +184,22 @@ fn nvidia_options(
             && known.contains(&&*target.to_string());
         // With no `--cuda-path`, a toolkit that happens to be installed would change the output.
         usable.then(|| {
-            (
-                target,
-                vec![
-                    "-xcuda".into(),
-                    "-S".into(),
-                    "--cuda-path=no-toolkit".into(),
-                    format!("--cuda-feature=+ptx{ptx}"),
-                ],
-            )
+            let both = [
+                "--cuda-path=no-toolkit",
+                &format!("--cuda-feature=+ptx{ptx}"),
+            ];
+            let back = [
+                "--target=nvptx64-nvidia-cuda",
+                &format!("-march={target}"),
+                "-S",
+            ];
+            let options = [&["-xcuda"][..], &back].map(|own| {
+                own.iter()
+                    .chain(&both)
+                    .map(|&option| option.into())
+                    .collect()
+            });
+            (target, options)
         })
     })
 }
@@ -192,73 +207,71 @@ fn nvidia_options(
 impl Targeted {
     pub(crate) fn compile(&self, translation: &Translation) -> Result<Image> {
         let staged = translation.stage()?;
-        let names = translation.source().instantiations();
-        let with_lines = |line: &dyn Fn(usize, &str) -> String| {
-            let lines = names
-                .iter()
-                .enumerate()
-                .map(|(index, name)| line(index, name.trim().trim_start_matches('&')));
-            let text = format!(
-                "{}\n#line 1 \"<instantiations>\"\n{}",
-                translation.main(),
-                lines.collect::<String>()
-            );
-            fs::write(staged.path().join(MAIN), text)
-                .map_err(|error| Error::io("write the compiler's input", error))
+        let run = |name: &str, text: &str, options: &[&str]| {
+            self.run(staged.path(), (name, text), translation, options)
         };
+        let [front, back] = self
+            .options
+            .each_ref()
+            .map(|options| options.iter().map(String::as_str));
+        let arch = format!("--offload-arch={}", self.target);
+        let fixed = [
+            &arch,
+            "--offload-device-only",
+            "-nogpuinc",
+            "-nostdinc",
+            "-I.",
+        ];
+        let front: Vec<_> = front
+            .chain(fixed)
+            .chain(clang_options(translation.source().is_fast_math()))
+            .collect();
+        let module = run(MAIN, &with_instantiations(translation), &front)?;
+        let module = String::from_utf8_lossy(&module);
 
-        // Naming a kernel template instantiates it.
-        with_lines(&|index, name| {
-            format!("static __device__ void {INSTANCE}{index}() {{ (void)&{name}; }}\n")
+        let nvidia = matches!(self.target, Target::Nvidia(_));
+        let adapted = ir::adapt(
+            &module,
+            if nvidia {
+                Machine::Nvidia
+            } else {
+                Machine::Amd
+            },
+        );
+        let build = |module: &str, options: &[&str]| {
+            run(
+                "__gpu_main.ll",
+                module,
+                &Vec::from_iter(back.clone().chain(options.iter().copied())),
+            )
+        };
+        let adapted = ir::spread(adapted, |module| {
+            build(module, &["-O1", "-w", "-S", "-emit-llvm"])
         })?;
-        let mut image = Image::parse(&self.run(staged.path(), translation, &[])?)?;
-        if names.is_empty() {
-            return Ok(image);
+        let code = build(&adapted, &["-O3", "-w"])?;
+        if nvidia {
+            refuse_undefined(&code)?;
         }
-
-        // The symbols come from pointers in a second, quick pass, which keeps those out of the image.
-        with_lines(&|index, name| {
-            format!("extern \"C\" {{ __device__ auto* {INSTANCE}{index} = &{name}; }}\n")
-        })?;
-        let ir = self.run(
-            staged.path(),
-            translation,
-            &["-S", "-emit-llvm", "-Xclang", "-disable-llvm-passes"],
-        )?;
-        for line in String::from_utf8_lossy(&ir).lines() {
-            if let Some((name, symbol)) =
-                instance(line).and_then(|(index, symbol)| Some((names.get(index)?, symbol)))
-            {
-                image = image.with_alias(name, symbol);
-            }
-        }
-        Ok(image)
+        finish(&code, &module, translation)
     }
 
-    fn run(&self, staged: &Path, translation: &Translation, extra: &[&str]) -> Result<Vec<u8>> {
+    fn run(
+        &self,
+        staged: &Path,
+        (name, text): (&str, &str),
+        translation: &Translation,
+        options: &[&str],
+    ) -> Result<Vec<u8>> {
         const OUTPUT: &str = "__gpu_output";
+        fs::write(staged.join(name), text)
+            .map_err(|error| Error::io("write the compiler's input", error))?;
         let mut command = Command::new(&self.program);
         command.current_dir(staged).env("LC_ALL", "C");
         // These would add headers that the cache key does not cover.
         command.env_remove("CPATH").env_remove("CPLUS_INCLUDE_PATH");
-        command
-            .args(&self.options)
-            .arg(format!("--offload-arch={}", self.target));
-        command.args([
-            "--offload-device-only",
-            "-nogpuinc",
-            "-nogpulib",
-            "-nostdinc",
-            "-I.",
-            "-fno-color-diagnostics",
-        ]);
         // Nothing in the output may depend on the compiler's build.
-        command.arg("-fno-ident");
-        command
-            .args(clang_options(translation.source().is_fast_math()))
-            .args(extra)
-            .args([MAIN, "-o", OUTPUT]);
-        let output = run(&mut command)?;
+        command.args(["-fno-ident", "-nogpulib", "-fno-color-diagnostics"]);
+        let output = run(command.args(options).args([name, "-o", OUTPUT]))?;
         if !output.status.success() {
             return Err(rejected(
                 self.program.display(),
@@ -274,14 +287,4 @@ impl Targeted {
             )
         })
     }
-}
-
-/// Reads `@__gpu_instance_3 = ... ptr @symbol, align 8`.
-fn instance(line: &str) -> Option<(usize, &str)> {
-    let (index, rest) = line
-        .strip_prefix('@')?
-        .strip_prefix(INSTANCE)?
-        .split_once(' ')?;
-    let symbol = rest.split_once('@')?.1.split([',', ' ', ')']).next()?;
-    Some((index.parse().ok()?, symbol.trim_matches('"')))
 }

@@ -11,7 +11,10 @@ use gpu_dylib::Search;
 use gpu_image::{AmdArch, Image, Target};
 use hip_sys::{Rtc, hiprtcProgram, hiprtcResult};
 
-use super::{Strings, c_string, clang_options, code_object_option, rejected};
+use super::{
+    Strings, c_string, clang_options, code_object_option, finish, rejected, with_instantiations,
+};
+use crate::ir::{self, Machine};
 use crate::prepare::{MAIN, Translation};
 use crate::process::file_identity;
 use crate::{Error, ErrorKind, Result};
@@ -74,65 +77,71 @@ impl Hiprtc {
         static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
 
         let (rtc, target) = (self.rtc, Target::Amd(self.arch));
-        let arch = format!("--offload-arch={target}");
-        let mut options = clang_options(translation.source().is_fast_math());
-        options.extend([&arch, code_object_option(self.arch.is_generic())]);
-        options.extend([
+        let (arch, processor) = (
+            format!("--offload-arch={target}"),
+            format!("-mcpu={target}"),
+        );
+        let both = [
+            &arch,
+            code_object_option(self.arch.is_generic()),
             "--hiprtc-no-builtin-header",
             "-nogpuinc",
             "-nostdinc",
-            "-D__GPU_ROCM_LIBRARIES",
-        ]);
-        let options = Strings::new(options)?;
-        let expressions = Strings::new(translation.source().instantiations())?;
+        ];
+        let mut front = clang_options(translation.source().is_fast_math());
+        // hiprtc stops at IR when it sees the first of these, and clang obeys the second.
+        let stop = ["-fgpu-rdc", "-fno-gpu-rdc"];
+        front.extend(stop.into_iter().chain(["-D__GPU_ROCM_LIBRARIES"]));
+        let back = [
+            "-w",
+            "-x",
+            "ir",
+            "--target=amdgcn-amd-amdhsa",
+            &processor,
+            "-nogpulib",
+        ];
 
         let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
-        let program = Program::new(
-            rtc,
-            translation.main(),
-            &translation.headers().collect::<Vec<_>>(),
-        )?;
-        // SAFETY: the program is live, and each pointer is to a C string or an array of `count`.
-        let status = unsafe {
-            for &expression in &expressions.pointers {
-                program.check((rtc.hiprtcAddNameExpression)(program.handle, expression))?;
-            }
-            (rtc.hiprtcCompileProgram)(program.handle, options.count(), options.pointers.as_ptr())
-        };
-        if let Err(error) = program.check(status) {
-            let log = program.fetch(rtc.hiprtcGetProgramLogSize, rtc.hiprtcGetProgramLog)?;
-            return Err(rejected(
-                "hiprtc",
-                translation,
-                target,
-                if log.is_empty() {
+        let run = |text: &str, headers: &[(&str, &str)], options: &[&str]| {
+            let program = Program::new(rtc, text, headers)?;
+            let options = Strings::new(both.iter().chain(options))?;
+            // SAFETY: the program is live, and the array has `count` C strings.
+            let status = unsafe {
+                (rtc.hiprtcCompileProgram)(
+                    program.handle,
+                    options.count(),
+                    options.pointers.as_ptr(),
+                )
+            };
+            if let Err(error) = program.check(status) {
+                let log = program.fetch(rtc.hiprtcGetProgramLogSize, rtc.hiprtcGetProgramLog)?;
+                let log = if log.is_empty() {
                     error.message().as_bytes()
                 } else {
                     &log
-                },
-            ));
-        }
-
-        let mut image = Image::parse(&program.fetch(rtc.hiprtcGetCodeSize, rtc.hiprtcGetCode)?)?;
-        for (name, &expression) in translation
-            .source()
-            .instantiations()
-            .iter()
-            .zip(&expressions.pointers)
-        {
-            let mut symbol = ptr::null();
-            // SAFETY: on success `symbol` is a C string that lives as long as the program.
-            let symbol = unsafe {
-                program.check((rtc.hiprtcGetLoweredName)(
-                    program.handle,
-                    expression,
-                    &mut symbol,
-                ))?;
-                CStr::from_ptr(symbol).to_string_lossy()
-            };
-            image = image.with_alias(name, &*symbol);
-        }
-        Ok(image)
+                };
+                return Err(rejected("hiprtc", translation, target, log));
+            }
+            Ok(program)
+        };
+        let headers: Vec<_> = translation.headers().collect();
+        let as_ir =
+            |program: Program| program.fetch(rtc.hiprtcGetBitcodeSize, rtc.hiprtcGetBitcode);
+        let module = as_ir(run(&with_instantiations(translation), &headers, &front)?)?;
+        let module = String::from_utf8_lossy(&module);
+        let adapted = ir::spread(ir::adapt(&module, Machine::Amd), |module| {
+            as_ir(run(
+                module,
+                &[],
+                &[&back[..], &stop, &["-O1", "-S", "-emit-llvm"]].concat(),
+            )?)
+        })?;
+        let code = run(&adapted, &[], &[&back[..], &["-O3"]].concat())?;
+        finish(
+            &code.fetch(rtc.hiprtcGetCodeSize, rtc.hiprtcGetCode)?,
+            &module,
+            translation,
+        )
     }
 }
 

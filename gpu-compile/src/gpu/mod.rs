@@ -6,10 +6,10 @@ pub(crate) mod nvrtc;
 
 use std::ffi::{CString, c_char, c_int};
 
-use gpu_image::Target;
+use gpu_image::{Image, Target};
 
 use crate::prepare::Translation;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, ir};
 
 /// An array of C strings.
 struct Strings {
@@ -54,18 +54,18 @@ fn rejected(
         .with_log(String::from_utf8_lossy(log).trim_end_matches('\0'))
 }
 
-/// The options for clang, inside hiprtc or not, that give device code CUDA's meaning.
+/// The options for clang, inside hiprtc or not, that make IR of device code with CUDA's meaning.
 fn clang_options(fast_math: bool) -> Vec<&'static str> {
     let mut options = vec![
         "-std=c++17",
         "-O3",
         "-w",
-        "-ferror-limit=10",
+        "-ferror-limit=200",
         "-fno-strict-aliasing",
-        "-fno-strict-return",
         // Otherwise each build gets an identifier from its temporary path.
         "-fuse-cuid=none",
     ];
+    options.extend(ir::OPTIONS);
     if fast_math {
         // Not -ffast-math: NVIDIA's fast math keeps infinities and the order of sums.
         options.extend([
@@ -84,4 +84,54 @@ fn code_object_option(generic: bool) -> &'static str {
     } else {
         "-mcode-object-version=5"
     }
+}
+
+/// The source, with a pointer to each requested instantiation, which tells the symbol that it has.
+fn with_instantiations(translation: &Translation) -> String {
+    let names = translation.source().instantiations().iter().enumerate();
+    let lines = names.map(|(index, name)| {
+        let name = name.trim().trim_start_matches('&');
+        format!(
+            "extern \"C\" {{ __device__ auto* {}{index} = &{name}; }}\n",
+            ir::INSTANCE
+        )
+    });
+    format!(
+        "{}\n#line 1 \"<instantiations>\"\n{}",
+        translation.main(),
+        lines.collect::<String>()
+    )
+}
+
+/// Makes an image of what clang built from `module`.
+fn finish(code: &[u8], module: &str, translation: &Translation) -> Result<Image> {
+    let names = translation.source().instantiations();
+    let instances =
+        ir::instances(module).filter_map(|(index, symbol)| Some((names.get(index)?, symbol)));
+    Ok(
+        instances.fold(Image::parse(code)?, |image, (name, symbol)| {
+            image.with_alias(name, symbol)
+        }),
+    )
+}
+
+/// Fails if PTX calls a function that neither it nor the driver has.
+fn refuse_undefined(ptx: &[u8]) -> Result<()> {
+    const DRIVERS: [&str; 4] = ["vprintf", "malloc", "free", "__assertfail"];
+    let is_device_runtime = |name: &str| {
+        let rest = name.trim_start_matches('_').strip_prefix("cuda");
+        rest.is_some_and(|rest| rest.starts_with(char::is_uppercase))
+    };
+    let ptx = String::from_utf8_lossy(ptx);
+    let declarations = ptx
+        .lines()
+        .filter_map(|line| line.strip_prefix(".extern .func"));
+    let mut names = declarations.filter_map(|rest| {
+        rest.trim_end_matches(['(', ')', ';', ' '])
+            .rsplit([' ', ')'])
+            .next()
+    });
+    names
+        .find(|name| !DRIVERS.contains(name) && !is_device_runtime(name))
+        .map_or(Ok(()), |name| Err(Error::undefined(name)))
 }

@@ -7,7 +7,7 @@ use std::ptr;
 use gpu_dylib::{Dylib, Search, Vendor};
 use gpu_image::{Image, NvidiaArch, Target};
 
-use super::{Strings, c_string, rejected};
+use super::{Strings, c_string, refuse_undefined, rejected};
 use crate::prepare::{MAIN, Translation};
 use crate::process::file_identity;
 use crate::{Error, ErrorKind, Result};
@@ -182,30 +182,22 @@ impl Nvrtc {
         })
     }
 
-    /// A cubin if the GPU is known, then PTX.
-    ///
-    /// The embedded headers compile faster and behave as on other targets, so NVIDIA's are used
-    /// only for a source that needs something more.
-    pub(crate) fn compile(
+    /// The toolkit's headers to try, in order, where `None` stands for the embedded ones. Those
+    /// compile faster and behave as on other targets, so they come first unless they cannot do.
+    pub(crate) fn toolkits(
         &self,
         translation: &Translation,
         folders: &[PathBuf],
-    ) -> Result<Vec<Image>> {
-        let toolkit = toolkit_folder(self.library.path(), folders)
-            .filter(|_| !translation.toolkit_headers().is_empty());
-        let Some(toolkit) = toolkit else {
-            return self.compile_with(translation, None);
-        };
-        let (first, second) = if translation.needs_toolkit() {
-            (Some(&*toolkit), None)
-        } else {
-            (None, Some(&*toolkit))
-        };
-        self.compile_with(translation, first)
-            .or_else(|error| self.compile_with(translation, second).map_err(|_| error))
+    ) -> Vec<Option<PathBuf>> {
+        match toolkit_folder(self.library.path(), folders) {
+            Some(toolkit) if translation.needs_toolkit() => vec![Some(toolkit), None],
+            Some(toolkit) if !translation.toolkit_headers().is_empty() => vec![None, Some(toolkit)],
+            _ => vec![None],
+        }
     }
 
-    fn compile_with(
+    /// A cubin if the GPU is known, then PTX.
+    pub(crate) fn compile(
         &self,
         translation: &Translation,
         toolkit: Option<&Path>,
@@ -271,9 +263,9 @@ impl Nvrtc {
             ));
         }
 
-        let mut images = vec![Image::parse(
-            &program.fetch(api.nvrtcGetPTXSize, api.nvrtcGetPTX)?,
-        )?];
+        let ptx = program.fetch(api.nvrtcGetPTXSize, api.nvrtcGetPTX)?;
+        refuse_undefined(&ptx)?;
+        let mut images = vec![Image::parse(&ptx)?];
         if self.exact {
             let cubin = Image::parse(&program.fetch(api.nvrtcGetCUBINSize, api.nvrtcGetCUBIN)?)?;
             images.insert(0, cubin.with_kinds_from(&images[0]));

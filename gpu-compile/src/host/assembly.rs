@@ -3,13 +3,13 @@
 //! Each statement becomes a call to an undefined function of its own. Those that are still wanted
 //! after optimising and linking are the errors.
 
-use super::tokens::{Location, Tokens};
+use super::tokens::Tokens;
 use crate::{Error, ErrorKind};
 
 const FUNCTION: &str = "__gpu_inline_ptx_";
 
 /// Where each statement was.
-pub(super) struct Statements(Vec<Location>);
+pub(super) struct Statements(Vec<(String, usize)>);
 
 impl Statements {
     pub(super) fn set_aside(tokens: &mut Tokens<'_>) -> Result<Self, Error> {
@@ -29,13 +29,11 @@ impl Statements {
             let has_code = template
                 .flat_map(str::chars)
                 .any(|c| matches!(c, ';' | '{' | '}' | '%' | '/'));
-            let location = tokens.location(at);
-            let embedded =
-                location.file.starts_with("./cpu/") || location.file.starts_with("./gpu/");
-            if tokens.get(open) == "(" && has_code && !embedded {
+            if tokens.get(open) == "(" && has_code && !tokens.is_embedded(at) {
                 tokens.replace(at, format!("::{FUNCTION}{}()", found.len()));
                 tokens.remove(at + 1..tokens.skip(open));
-                found.push(location);
+                let (file, line) = tokens.location(at);
+                found.push((file.to_owned(), line));
             }
         }
         let declarations =
@@ -56,11 +54,8 @@ impl Statements {
         if reached.is_empty() {
             return Ok(());
         }
-        let log = reached.iter().map(|at| {
-            format!(
-                "{}:{}: error: a kernel reaches this inline PTX\n",
-                at.file, at.line
-            )
+        let log = (reached.iter()).map(|(file, line)| {
+            format!("{file}:{line}: error: a kernel reaches this inline PTX\n")
         });
         let message =
             "inline PTX is NVIDIA-only: give the CPU another version under `#ifdef __GPU_CPU__`";

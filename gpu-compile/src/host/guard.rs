@@ -92,11 +92,11 @@ fn is_pure(tokens: &Tokens<'_>, mut expression: Range<usize>) -> bool {
     let is_cast =
         |open: usize| (3..6).any(|back| tokens.get(open.wrapping_sub(back + 1)) == "static_cast");
     expression.all(|at| match (tokens.before(at), tokens.get(at)) {
-        ("+", "+") | ("-", "-" | ">") | ("<", "<") | (">", ">") => false,
+        ("+", "+") | ("-", "-") | ("<", "<" | "<=") | (">", ">" | ">=") => false,
         (">", "(") => is_cast(at),
         (before, "(") => before != ")" && !is_value(at - 1),
         (before, "*") => before == ")" || is_value(at - 1),
-        (before, "=") => matches!(before, "<" | ">" | "!" | "=") || tokens.get(at + 1) == "=",
+        (_, "==" | "!=" | "<=" | ">=") => true,
         (_, "+" | "-" | "<" | ">" | "!" | "&" | "|" | "." | ")") => true,
         (_, "new" | "delete" | "throw") => false,
         _ => is_value(at),

@@ -5,9 +5,10 @@
 //! the same on any machine.
 
 mod assembly;
+mod edges;
 mod guard;
-mod lockstep;
-mod options;
+pub(crate) mod options;
+mod places;
 pub(crate) mod rewrite;
 mod table;
 mod tokens;
@@ -20,8 +21,10 @@ use std::{env, fs, io};
 use gpu_image::{Image, Source, Target};
 
 use crate::process::{file_identity, find_program, run};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, ir};
+use edges::{Flat, Sites};
 use options::Family;
+pub(crate) use table::NEEDS_INITIALISING;
 
 const VARIABLE: &str = "GPU_CXX";
 
@@ -119,17 +122,46 @@ impl Toolchain {
             source,
         )?;
 
-        let rewritten = rewrite::rewrite(
-            &String::from_utf8_lossy(&preprocessed),
-            family.force_inline(),
-        )?;
-        fs::write(staged.join(PREPROCESSED), &rewritten.text).map_err(scratch_failed)?;
+        let preprocessed = String::from_utf8_lossy(&preprocessed);
+        let mut rewritten = rewrite::rewrite(&preprocessed, family, false)?;
         fs::write(staged.join(options::SCRIPT_NAME), options::SCRIPT).map_err(scratch_failed)?;
         let link = options::link(family, &self.program, source.is_fast_math());
-        self.run(
-            command().args([PREPROCESSED, "-o", LINKED]).args(link),
-            source,
-        )?;
+        let build = |name: &str, text: &str, output: &str, extra: &[&str]| {
+            fs::write(staged.join(name), text).map_err(scratch_failed)?;
+            self.run(
+                command().args([name, "-o", output]).args(&link).args(extra),
+                source,
+            )
+        };
+        if family == Family::Clang {
+            let module = build(PREPROCESSED, &rewritten.text, "-", &ir::OPTIONS)?;
+            let module = ir::adapt(&String::from_utf8_lossy(&module), ir::Machine::Cpu);
+            build("__gpu_kernels.ll", &module, LINKED, &[])?;
+        } else {
+            let mut flat = Flat::new(&rewritten.text);
+            let explain = |flat: &Flat, error: Error| {
+                let log = flat.explain(error.log().unwrap_or_default(), PREPROCESSED);
+                error.with_log(log)
+            };
+            build(PREPROCESSED, &flat.text, LINKED, &[edges::DUMP_OPTION])
+                .map_err(|error| explain(&flat, error))?;
+            let dump = fs::read(staged.join(edges::DUMP)).map_err(scratch_failed)?;
+            let dump = String::from_utf8_lossy(&dump);
+            let (mut sites, mut hooks) = (Sites::new(&dump), &[][..]);
+            // Only embedded lines change, so the sites stay where they are.
+            if rewritten.has_places && edges::has_volatile(&dump) {
+                rewritten = rewrite::rewrite(&preprocessed, family, true)?;
+                (flat, hooks) = (Flat::new(&rewritten.text), &edges::HOOKS);
+            }
+            let mut again = !sites.is_empty() || !hooks.is_empty();
+            while again {
+                match build(PREPROCESSED, &sites.apply(&flat.text), LINKED, hooks) {
+                    Ok(_) => again = false,
+                    Err(error) if sites.is_empty() => return Err(explain(&flat, error)),
+                    Err(error) => sites.give_up(error.log().unwrap_or_default(), PREPROCESSED),
+                }
+            }
+        }
 
         let linked = fs::read(staged.join(LINKED)).map_err(scratch_failed)?;
         table::image(linked, target, &rewritten, source.instantiations())
@@ -172,7 +204,7 @@ fn with_instantiations(main: &Path, source: &Source) -> io::Result<PathBuf> {
             "\n\n#line {} \"<instantiation>\"\nextern \"C\" {{ {} auto* {}{index} = &{expression}; }}\n",
             index + 1,
             rewrite::KEEP,
-            table::INSTANCE,
+            ir::INSTANCE,
         );
     }
     let path = main.with_file_name("__gpu_kernels.cpp");

@@ -8,12 +8,13 @@ use crate::process::find_program;
 use crate::{Error, ErrorKind, Result};
 
 pub(super) const SCRIPT_NAME: &str = "__gpu_kernels.ld";
-/// The host may write any global, even one that is declared `const`.
-pub(super) const SCRIPT: &str =
-    "SECTIONS { .variables : { *(.data .data.* .rodata .rodata.*) } } INSERT AFTER .dynamic";
+/// The host may write any global, even one that is declared `const`. What goes is the call with
+/// which g++ would start its sanitiser.
+pub(super) const SCRIPT: &str = "SECTIONS { .variables : { *(.data .data.* .rodata .rodata.*) } \
+    /DISCARD/ : { *(.init_array.00099) } } INSERT AFTER .dynamic";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Family {
+pub(crate) enum Family {
     Gcc,
     Clang,
 }
@@ -65,8 +66,8 @@ pub(super) fn common(family: Family, target: &Target, program: &Path) -> Result<
     let native = cfg!(target_os = "linux") && triple.contains(std::env::consts::ARCH);
     // The compiler would quote rewritten lines. The user's own are added to its log afterwards.
     match family {
-        Family::Clang => options.extend([triple, "-ferror-limit=10", "-fno-caret-diagnostics"]),
-        Family::Gcc => options.extend(["-fmax-errors=10", "-fno-diagnostics-show-caret"]),
+        Family::Clang => options.extend([triple, "-ferror-limit=200", "-fno-caret-diagnostics"]),
+        Family::Gcc => options.extend(["-fmax-errors=200", "-fno-diagnostics-show-caret"]),
     }
     if !native && (family == Family::Gcc || !has_lld(program)) {
         let message = format!(
@@ -110,6 +111,7 @@ pub(super) fn link(family: Family, program: &Path, fast_math: bool) -> Vec<&'sta
     });
     match family {
         Family::Gcc => options.extend([
+            super::edges::CHECKS,
             "-fpermissive",
             "-Wno-narrowing",
             "-fno-gnu-unique",
@@ -120,14 +122,7 @@ pub(super) fn link(family: Family, program: &Path, fast_math: bool) -> Vec<&'sta
         ]),
         Family::Clang => {
             // NVIDIA's compiler only warns of these.
-            options.extend([
-                "-Wno-c++11-narrowing",
-                "-Wno-register",
-                "-Wno-return-type",
-                "-fno-strict-return",
-            ]);
-            // As on a GPU, a float that does not fit an integer saturates.
-            options.push("-fno-strict-float-cast-overflow");
+            options.extend(["-Wno-c++11-narrowing", "-Wno-register", "-Wno-return-type"]);
         }
     }
     // Never thread-local descriptors, which some builds of g++ default to. Before glibc 2.40 their slow

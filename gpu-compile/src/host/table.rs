@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use gpu_image::cpu_table::{Global, Kernel, Param, Table};
-use gpu_image::{Image, KernelInfo, Target};
+use gpu_image::{Image, Target};
 use object::read::elf::ElfFile64;
 use object::{
     LittleEndian, Object, ObjectSegment, ObjectSymbol, ObjectSymbolTable, RelocationTarget,
@@ -11,10 +11,11 @@ use object::{
 };
 
 use super::rewrite::Rewritten;
+use crate::ir::INSTANCE;
 use crate::{Error, ErrorKind, Result};
 
-/// With an index after it, names the pointer to a requested instantiation.
-pub(super) const INSTANCE: &str = "__gpu_instance_";
+pub(crate) const NEEDS_INITIALISING: &str = "a global variable needs code to initialise or destroy it, which devices do not run: \
+    give it a constant initialiser, or make its constructor constexpr";
 
 /// `instantiations` are those that `INSTANCE` numbers.
 pub(super) fn image(
@@ -30,11 +31,12 @@ pub(super) fn image(
         return Err(Error::new(ErrorKind::NoCompiler, message));
     }
     rewritten.inline_ptx.check(&linked.undefined)?;
-    linked
-        .undefined
-        .iter()
-        .copied()
-        .try_for_each(refuse_missing)?;
+    // The C library's functions come at load time, but nothing will define the source's own.
+    let is_own =
+        |symbol: &&&str| symbol.starts_with("_Z") || rewritten.own_functions.contains(**symbol);
+    if let Some(symbol) = linked.undefined.iter().find(is_own) {
+        return Err(Error::undefined(symbol));
+    }
     let table = Table {
         target: target.to_string(),
         anchor: linked.address("__gpu_anchor").ok_or_else(unreadable)?,
@@ -115,11 +117,7 @@ impl<'a> Linked<'a> {
             .iter()
             .any(|name| file.section_by_name(name).is_some())
         {
-            return Err(Error::new(
-                ErrorKind::Compile,
-                "a global variable needs code to initialise or destroy it, which devices do not run: \
-                 give it a constant initialiser, or make its constructor constexpr",
-            ));
+            return Err(Error::new(ErrorKind::Compile, NEEDS_INITIALISING));
         }
         Ok(Self {
             file,
@@ -213,18 +211,6 @@ impl<'a> Linked<'a> {
             })
             .collect()
     }
-}
-
-/// C functions come from the C library at load time, but nothing will define a C++ one.
-fn refuse_missing(symbol: &str) -> Result<()> {
-    if !symbol.starts_with("_Z") {
-        return Ok(());
-    }
-    let name = KernelInfo::new(symbol, []);
-    Err(Error::new(
-        ErrorKind::Compile,
-        format!("`{}` is used by a kernel, but never defined", name.name()),
-    ))
 }
 
 /// The identifiers that start a mangled name: `ns` and `x` in `N2nsL1xE`.

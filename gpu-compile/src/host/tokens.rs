@@ -1,107 +1,95 @@
-//! Splits preprocessed C++ into tokens, and edits it without moving any line.
+//! Edits preprocessed C++ by its tokens, without moving any line.
 
 use std::cell::Cell;
 use std::ops::Range;
 
+use crate::lex::{Lexed, Lines, Token, text_at};
 use crate::{Error, ErrorKind, Result};
 
 /// Real sources need fewer than ten.
 const READS_PER_TOKEN: usize = 100;
-/// C++ allows a raw string's delimiter no more.
-const LONGEST_DELIMITER: usize = 16;
-
-/// A line of the source, as it was before preprocessing.
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Location {
-    pub(super) file: String,
-    pub(super) line: usize,
-}
 
 /// Preprocessed text, its tokens and the edits made so far. Line markers are not tokens.
 pub(super) struct Tokens<'a> {
     text: &'a str,
-    spans: Vec<Range<usize>>,
-    /// For an opening bracket, the index of its partner; for any other token, its own.
-    group_end: Vec<usize>,
+    tokens: Vec<Token<'a>>,
+    lines: Lines,
+    /// For a bracket, the index of its partner; for any other token, its own.
+    partners: Vec<usize>,
     edits: Vec<(Range<usize>, String)>,
+    /// Text after a token, which comes before any that is put ahead of the next.
+    closers: Vec<(usize, String)>,
     reads: Cell<usize>,
-    /// The offset that `location` has read up to, and the file and line there.
-    located: Cell<(usize, &'a str, usize)>,
 }
 
 impl<'a> Tokens<'a> {
     pub(super) fn new(text: &'a str) -> Self {
-        let mut tokens = Self {
-            text,
-            spans: Vec::new(),
-            group_end: Vec::new(),
-            edits: Vec::new(),
-            reads: Cell::new(0),
-            located: Cell::default(),
-        };
-        let mut open = Vec::new();
-        let mut at = 0;
-        while let Some(&first) = text.as_bytes().get(at) {
-            if first.is_ascii_whitespace() {
-                at += 1;
-                continue;
-            }
-            let rest = &text[at..];
-            if first == b'#' {
-                let line = rest.split('\n').next().unwrap_or(rest);
-                // Its count may name a macro, which is gone by now, and it is tuned for a GPU.
-                if matches!(words(line)[..], ["pragma", "unroll" | "nounroll"]) {
-                    tokens.edits.push((at..at + line.len(), String::new()));
-                }
-                at += line.len();
-                continue;
-            }
-            let index = tokens.spans.len();
-            tokens.group_end.push(index);
-            match first {
-                b'(' | b'[' | b'{' => open.push(index),
-                b')' | b']' | b'}' => tokens.group_end[open.pop().unwrap_or(index)] = index,
+        let lexed = Lexed::new(text);
+        let (mut partners, mut open) = (Vec::from_iter(0..lexed.code.len()), Vec::new());
+        for (index, token) in lexed.code.iter().enumerate() {
+            match token.text {
+                "(" | "[" | "{" => open.push(index),
+                ")" | "]" | "}" => partners.swap(open.pop().unwrap_or(index), index),
                 _ => {}
             }
-            let end = at + token_length(rest);
-            tokens.spans.push(at..end);
-            at = end;
         }
-        tokens
+        let lines = Lines::new(text, &lexed, "");
+        // A count may name a macro, which is gone by now, and it is tuned for a GPU.
+        let hints = lexed.directives.iter().filter(|directive| {
+            let words = [0, 1].map(|index| text_at(&directive.operands, index));
+            directive.name == "pragma"
+                && matches!(
+                    words,
+                    ["unroll" | "nounroll", _] | ["GCC", "unroll" | "ivdep"] | ["clang", "loop"]
+                )
+                && !is_embedded(lines.locate(directive.span.start).0)
+        });
+        Self {
+            edits: hints
+                .map(|hint| (hint.span.clone(), String::new()))
+                .collect(),
+            text,
+            tokens: lexed.code,
+            lines,
+            partners,
+            closers: Vec::new(),
+            reads: Cell::new(0),
+        }
     }
 
     pub(super) fn len(&self) -> usize {
-        self.spans.len()
+        self.tokens.len()
     }
 
     /// The token's text, which is empty outside the file.
     pub(super) fn get(&self, index: usize) -> &'a str {
         self.reads.set(self.reads.get() + 1);
-        self.spans
-            .get(index)
-            .map_or("", |span| &self.text[span.clone()])
+        text_at(&self.tokens, index)
     }
 
     pub(super) fn before(&self, index: usize) -> &'a str {
         self.get(index.wrapping_sub(1))
     }
 
-    /// Cheap when tokens are asked about in order.
-    pub(super) fn location(&self, index: usize) -> Location {
-        let start = self.spans[index].start;
-        let (read, mut file, mut line) = match self.located.get() {
-            (read, ..) if read > start => (0, "", 0),
-            located => located,
-        };
-        let whole_lines = self.text[read..start].split_inclusive('\n');
-        for text in whole_lines.filter(|text| text.ends_with('\n')) {
-            (file, line) = line_marker(text).unwrap_or((file, line.saturating_add(1)));
-        }
-        self.located.set((start, file, line));
-        Location {
-            file: unescape(file),
-            line,
-        }
+    /// The file and line that the token had before preprocessing.
+    pub(super) fn location(&self, index: usize) -> (&str, usize) {
+        self.lines.locate(
+            self.tokens
+                .get(index)
+                .map_or(self.text.len(), |token| token.start),
+        )
+    }
+
+    /// Whether the token is from one of the embedded headers.
+    pub(super) fn is_embedded(&self, index: usize) -> bool {
+        is_embedded(self.location(index).0)
+    }
+
+    /// The token that holds this offset of the text, or else the one before it.
+    pub(super) fn at_offset(&self, offset: usize) -> usize {
+        self.tokens
+            .partition_point(|token| token.start <= offset)
+            .saturating_sub(1)
     }
 
     /// Fails once reading has stopped being linear, which only text that is not C++ brings about:
@@ -110,32 +98,52 @@ impl<'a> Tokens<'a> {
         if self.reads.get() <= READS_PER_TOKEN * (self.len() + 10_000) {
             return Ok(());
         }
-        let Location { file, line } = self.location(index);
+        Err(self.endless(index))
+    }
+
+    pub(super) fn endless(&self, index: usize) -> Error {
+        let (file, line) = self.location(index);
         let message = format!(
-            "{file}:{line}: a declaration here does not end, or brackets nest thousands deep"
+            "{file}:{line}: a declaration here does not end, or brackets nest hundreds deep"
         );
-        Err(Error::new(ErrorKind::InvalidInput, message))
+        Error::new(ErrorKind::InvalidInput, message)
     }
 
     pub(super) fn is_identifier(&self, index: usize) -> bool {
-        let token = self.get(index);
-        token
-            .bytes()
-            .next()
-            .is_some_and(|first| !first.is_ascii_digit())
-            && token.bytes().all(is_word)
+        self.reads.set(self.reads.get() + 1);
+        self.tokens.get(index).is_some_and(Token::is_identifier)
     }
 
     /// The index after this token, or after the whole bracketed group that it opens.
     pub(super) fn skip(&self, index: usize) -> usize {
-        self.group_end.get(index).unwrap_or(&index) + 1
+        index.max(*self.partners.get(index).unwrap_or(&index)) + 1
+    }
+
+    /// The index of this token, or of the bracket that it closes.
+    pub(super) fn opener(&self, index: usize) -> usize {
+        index.min(*self.partners.get(index).unwrap_or(&index))
+    }
+
+    /// The index after the template arguments that start at `open`, if they can be that.
+    pub(super) fn template_end(&self, open: usize) -> Option<usize> {
+        let (mut depth, mut at) = (0, open);
+        loop {
+            match self.get(at) {
+                "<" => depth += 1,
+                ">" if depth == 1 => return Some(at + 1),
+                ">" => depth -= 1,
+                ")" | "]" | "}" | ";" | "=" | "?" | "" => return None,
+                _ => {}
+            }
+            at = self.skip(at);
+        }
     }
 
     /// The tokens on one line, with a space wherever the text separates them.
     pub(super) fn join(&self, range: Range<usize>) -> String {
         let mut line = String::new();
         for index in range.start..range.end.min(self.len()) {
-            if index > range.start && self.spans[index - 1].end < self.spans[index].start {
+            if index > range.start && self.tokens[index - 1].span().end < self.tokens[index].start {
                 line.push(' ');
             }
             line.push_str(self.get(index));
@@ -144,8 +152,8 @@ impl<'a> Tokens<'a> {
     }
 
     pub(super) fn replace(&mut self, index: usize, text: impl Into<String>) {
-        if let Some(span) = self.spans.get(index) {
-            self.edits.push((span.clone(), text.into()));
+        if let Some(token) = self.tokens.get(index) {
+            self.edits.push((token.span(), text.into()));
         }
     }
 
@@ -154,13 +162,33 @@ impl<'a> Tokens<'a> {
     }
 
     pub(super) fn insert_before(&mut self, index: usize, text: impl Into<String>) {
-        if let Some(span) = self.spans.get(index) {
-            self.edits.push((span.start..span.start, text.into()));
+        if let Some(token) = self.tokens.get(index) {
+            self.edits.push((token.start..token.start, text.into()));
+        }
+    }
+
+    pub(super) fn insert_after(&mut self, index: usize, text: impl Into<String>) {
+        if let Some(token) = self.tokens.get(index) {
+            self.closers.push((token.span().end, text.into()));
+        }
+    }
+
+    /// Keeps a turn among the insertions before a token, for text that is not known yet.
+    pub(super) fn reserve_before(&mut self, index: usize) -> Option<usize> {
+        self.insert_before(index, "");
+        (index < self.len()).then(|| self.edits.len() - 1)
+    }
+
+    pub(super) fn fill(&mut self, reserved: Option<usize>, text: impl Into<String>) {
+        if let Some(edit) = reserved {
+            self.edits[edit].1 = text.into();
         }
     }
 
     /// Applies the edits. Of two that replace one token, the first wins.
     pub(super) fn finish(mut self) -> String {
+        let closers = self.closers.into_iter().map(|(at, text)| (at..at, text));
+        self.edits.splice(..0, closers);
         self.edits.sort_by_key(|(span, _)| (span.start, span.end));
         let mut output = String::with_capacity(self.text.len());
         let mut copied = 0;
@@ -176,114 +204,13 @@ impl<'a> Tokens<'a> {
     }
 }
 
-/// The file and the number that a line such as `# 7 "a.cu"` gives the next.
-fn line_marker(text: &str) -> Option<(&str, usize)> {
-    let (line, file) = text.strip_prefix("# ")?.split_once(" \"")?;
-    Some((file.rsplit_once('"')?.0, line.parse().ok()?))
-}
-
-/// clang writes a file name's bytes outside ASCII in octal.
-fn unescape(name: &str) -> String {
-    let mut pieces = name.split('\\');
-    let mut bytes = Vec::from(pieces.next().unwrap_or_default());
-    for piece in pieces {
-        let byte = piece
-            .get(..3)
-            .and_then(|digits| u8::from_str_radix(digits, 8).ok());
-        bytes.extend(byte);
-        bytes.extend(&piece.as_bytes()[if byte.is_some() { 3 } else { 0 }..]);
-    }
-    String::from_utf8_lossy(&bytes).into_owned()
-}
-
-fn words(directive: &str) -> Vec<&str> {
-    directive
-        .split(['#', ' ', '\t', '(', '\r'])
-        .filter(|word| !word.is_empty())
-        .take(2)
-        .collect()
-}
-
-fn is_word(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'$' | b'\\' | 0x80..)
-}
-
-/// Punctuation comes one character at a time.
-fn token_length(text: &str) -> usize {
-    let bytes = text.as_bytes();
-    if matches!(bytes[0], b'"' | b'\'') {
-        return quoted_length(bytes);
-    }
-    let number = bytes[0].is_ascii_digit();
-    let word = bytes
-        .iter()
-        .take_while(|&&b| is_word(b) || number && matches!(b, b'\'' | b'.'))
-        .count();
-    let (prefix, rest) = text.split_at(word);
-    if matches!(prefix, "R" | "LR" | "uR" | "UR" | "u8R")
-        && let Some(raw) = rest.strip_prefix('"')
-        && let Some(open) = raw
-            .bytes()
-            .take(LONGEST_DELIMITER + 1)
-            .position(|b| b == b'(')
-    {
-        let closing = format!("){}\"", &raw[..open]);
-        return rest
-            .find(&closing)
-            .map_or(text.len(), |end| word + end + closing.len());
-    }
-    word.max(1)
-}
-
-fn quoted_length(bytes: &[u8]) -> usize {
-    let mut at = 1;
-    while let Some(&byte) = bytes.get(at) {
-        match byte {
-            b'\\' => at += 2,
-            b'\n' => return at,
-            _ if byte == bytes[0] => return at + 1,
-            _ => at += 1,
-        }
-    }
-    bytes.len()
+fn is_embedded(file: &str) -> bool {
+    file.starts_with("./cpu/") || file.starts_with("./gpu/")
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn literals_and_line_markers_hide_their_contents() {
-        let tokens = Tokens::new("# 1 \"a{\"\nf(\"\\\"{\", '}', 1'000, R\"x()\" })x\") é");
-        let all: Vec<_> = (0..tokens.len()).map(|index| tokens.get(index)).collect();
-        let expected = [
-            "f",
-            "(",
-            "\"\\\"{\"",
-            ",",
-            "'}'",
-            ",",
-            "1'000",
-            ",",
-            "R\"x()\" })x\"",
-            ")",
-            "é",
-        ];
-        assert_eq!(all, expected);
-        assert_eq!(tokens.skip(1), 10);
-    }
-
-    #[test]
-    fn locations_follow_line_markers() {
-        let tokens = Tokens::new("# 1 \"a.h\"\nx\n# 7 \"caf\\303\\251.cu\" 2\n\n  y");
-        assert_eq!(
-            tokens.location(1),
-            Location {
-                file: "café.cu".into(),
-                line: 8
-            }
-        );
-    }
 
     #[test]
     fn edits_keep_lines_and_drop_unroll_hints() {

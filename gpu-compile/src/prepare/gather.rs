@@ -11,9 +11,9 @@ use std::path::{Component, Path, PathBuf};
 use gpu_image::Source;
 use gpu_image::limits::MAX_SOURCE_BYTES;
 
-use super::lex::{self, Lexed, Token};
 use super::library::{self, Origin};
 use super::line_directive;
+use crate::lex::{self, Lexed, Token};
 use crate::{Error, ErrorKind, Result};
 
 const MAX_HEADERS: usize = 10_000;

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use super::lex::{Lexed, Token, group_end, text_at};
+use crate::lex::{Lexed, Token, group_end, text_at};
 
 /// Classes nested deeper than this are kept whole.
 const MAX_CLASS_DEPTH: usize = 16;
@@ -60,18 +60,119 @@ pub(super) fn shapes<'a>(files: &[Lexed<'a>]) -> Shapes<'a> {
 pub(super) struct Item<'t, 'a> {
     pub(super) kind: Kind,
     pub(super) tokens: &'t [Token<'a>],
-    /// How many tokens come before its body.
-    pub(super) head: usize,
+    /// How many tokens come before its first brace.
+    head: usize,
+    /// How many tokens of a function come before its body and its member initialisers.
+    pub(super) signature: usize,
+    /// Where the last of its names is, or the word `operator`.
+    pub(super) name: usize,
     /// What it declares. A constructor or an operator has no name to be called by.
     pub(super) names: Vec<&'a str>,
-    /// A class's member functions.
     pub(super) members: Vec<Item<'t, 'a>>,
 }
 
+impl<'t, 'a> Item<'t, 'a> {
+    fn new(kind: Kind, tokens: &'t [Token<'a>]) -> Self {
+        let (head, signature) = (tokens.len(), tokens.len());
+        Self {
+            kind,
+            tokens,
+            head,
+            signature,
+            name: 0,
+            names: Vec::new(),
+            members: Vec::new(),
+        }
+    }
+
+    pub(super) fn head(&self) -> &'t [Token<'a>] {
+        &self.tokens[..self.head]
+    }
+
+    /// Whether the word comes before its body or its initialiser.
+    pub(super) fn has(&self, word: &str) -> bool {
+        let end = if self.kind == Kind::Variable {
+            self.head.min(self.name + 1)
+        } else {
+            self.head
+        };
+        self.tokens[..end].iter().any(|token| token.text == word)
+    }
+
+    pub(super) fn is_definition(&self) -> bool {
+        self.head < self.tokens.len()
+    }
+
+    /// Whether a variable may be a constant: a macro or an alias can hide its `const`.
+    pub(super) fn is_constant(&self) -> bool {
+        let plain = "static extern volatile signed unsigned char short int long float double bool void size_t *";
+        let is_plain = |token: &Token| {
+            plain.split(' ').any(|word| word == token.text) || self.names.contains(&token.text)
+        };
+        let has_value = self
+            .tokens
+            .iter()
+            .any(|token| matches!(token.text, "=" | "{" | "("));
+        self.has("const") || has_value && !self.tokens[..self.name].iter().all(is_plain)
+    }
+
+    /// Whether it is a class that declares no variable.
+    pub(super) fn is_class_alone(&self) -> bool {
+        self.kind == Kind::Type
+            && self
+                .tokens
+                .iter()
+                .rev()
+                .nth(1)
+                .is_some_and(|last| last.text == "}")
+    }
+
+    pub(super) fn is_qualified(&self) -> bool {
+        let before = |distance| text_at(self.tokens, self.name.wrapping_sub(distance));
+        before(1) == "::" || before(1) == "~" && before(2) == "::"
+    }
+
+    /// Whether it starts with `template <>`.
+    pub(super) fn is_explicit(&self) -> bool {
+        [0, 1, 2].map(|at| text_at(self.tokens, at)) == ["template", "<", ">"]
+    }
+
+    pub(super) fn after_template_heads(&self) -> usize {
+        let mut at = 0;
+        while text_at(self.tokens, at) == "template" {
+            at = after_template_arguments(self.tokens, at);
+        }
+        at
+    }
+
+    /// What selects a specialisation. It is empty for anything else.
+    pub(super) fn specialised_for(&self) -> &'t [Token<'a>] {
+        let after_name = after_template_arguments(self.tokens, self.name);
+        match self.kind {
+            Kind::Function if self.is_explicit() => &self.tokens[3..self.signature.max(3)],
+            Kind::Type | Kind::Variable if self.has("template") => {
+                &self.tokens[self.name + 1..after_name]
+            }
+            _ => &[],
+        }
+    }
+
+    /// The item's tokens, less those of its members.
+    pub(super) fn own_runs(&self) -> impl Iterator<Item = &'t [Token<'a>]> {
+        let (mut rest, mut runs) = (self.tokens, Vec::new());
+        for member in &self.members {
+            let (before, from) =
+                rest.split_at(rest.partition_point(|token| token.start < member.tokens[0].start));
+            runs.push(before);
+            rest = &from[member.tokens.len()..];
+        }
+        runs.into_iter().chain([rest])
+    }
+}
+
 /// The code without what `#if 0` hides, and without the later branches of any conditional whose
-/// first branch leaves a bracket open or closes an outer one. Those come second, each with the
-/// position at which it was cut out.
-pub(super) fn balanced<'a>(lexed: &Lexed<'a>) -> (Vec<Token<'a>>, Vec<(usize, Range<usize>)>) {
+/// first branch leaves a bracket open or closes an outer one. Those come second.
+pub(super) fn balanced<'a>(lexed: &Lexed<'a>) -> (Vec<Token<'a>>, Vec<Range<usize>>) {
     struct Conditional {
         depth: isize,
         skipping: bool,
@@ -82,7 +183,7 @@ pub(super) fn balanced<'a>(lexed: &Lexed<'a>) -> (Vec<Token<'a>>, Vec<(usize, Ra
         let to = directive.map_or(lexed.code.len(), |directive| directive.position);
         let skipping = open.last().is_some_and(|conditional| conditional.skipping);
         if skipping {
-            cut.push((code.len(), from..to));
+            cut.extend((from < to).then_some(from..to));
         } else {
             code.extend(&lexed.code[from..to]);
             depth += nesting(&lexed.code[from..to]);
@@ -173,24 +274,16 @@ fn expansion<'t, 'a>(tokens: &'t [Token<'a>], shapes: &Shapes) -> Option<Item<'t
             .map(|token| token.text)
             .collect();
         Item {
-            kind: Kind::Expansion,
-            tokens: &tokens[..end],
-            head: end,
             names,
-            members: Vec::new(),
+            ..Item::new(Kind::Expansion, &tokens[..end])
         }
     })
 }
 
 fn declaration<'t, 'a>(tokens: &'t [Token<'a>], shapes: &Shapes, classes: &[&str]) -> Item<'t, 'a> {
-    let mut item = Item {
-        kind: Kind::Variable,
-        tokens,
-        head: tokens.len(),
-        names: Vec::new(),
-        members: Vec::new(),
-    };
+    let mut item = Item::new(Kind::Variable, tokens);
     let (mut at, mut initialiser, mut member_initialisers, mut keyword) = (0, false, false, "");
+    let mut bases = false;
     while at < tokens.len() {
         let (text, next) = (tokens[at].text, text_at(tokens, at + 1));
         let (variable, mut end) = (item.kind == Kind::Variable && !initialiser, at + 1);
@@ -202,13 +295,18 @@ fn declaration<'t, 'a>(tokens: &'t [Token<'a>], shapes: &Shapes, classes: &[&str
             "}" if at > 0 => break,
             "=" => initialiser = true,
             "," => initialiser = false,
-            ":" => member_initialisers = item.kind == Kind::Function,
+            ":" if item.kind == Kind::Function => {
+                member_initialisers = true;
+                item.signature = item.signature.min(at);
+            }
+            // Base classes are not declared here.
+            ":" if !keyword.is_empty() && item.kind == Kind::Variable => bases = true,
             "<" if !initialiser && item.kind != Kind::Function => end = template_end(tokens, at),
             "static_assert" => item.kind = Kind::StaticAssert,
             "using" if next == "namespace" => item.kind = Kind::UsingNamespace,
             "using" | "typedef" | "namespace" if variable => item.kind = Kind::Type,
             "struct" | "class" | "union" | "enum" if keyword.is_empty() => keyword = text,
-            "operator" if variable => item.kind = Kind::Function,
+            "operator" if variable => (item.kind, item.name) = (Kind::Function, at),
             "(" | "[" => {
                 end = group_end(tokens, at);
                 // A pointer to a function has its name in parentheses.
@@ -218,7 +316,8 @@ fn declaration<'t, 'a>(tokens: &'t [Token<'a>], shapes: &Shapes, classes: &[&str
             }
             "{" => {
                 end = group_end(tokens, at);
-                item.head = item.head.min(at);
+                (item.head, item.signature, bases) =
+                    (item.head.min(at), item.signature.min(at), false);
                 let body = &tokens[at + 1..(end - 1).max(at + 1)];
                 if item.kind == Kind::Function {
                     if !(member_initialisers && matches!(text_at(tokens, end), "," | "{"))
@@ -237,25 +336,35 @@ fn declaration<'t, 'a>(tokens: &'t [Token<'a>], shapes: &Shapes, classes: &[&str
                 } else if !keyword.is_empty() && !initialiser {
                     item.kind = Kind::Type;
                     if classes.len() < MAX_CLASS_DEPTH {
-                        item.members =
-                            member_functions(body, shapes, &[classes, &item.names].concat());
+                        item.members = split_within(body, shapes, &[classes, &item.names].concat());
                     }
                 }
             }
             _ if next == "(" && is_attribute(text, shapes) && !is_definition(tokens, at + 1) => {
                 end = group_end(tokens, at + 1)
             }
-            _ if !tokens[at].is_identifier() || initialiser || item.kind == Kind::Function => {}
+            _ if !tokens[at].is_identifier()
+                || initialiser
+                || bases
+                || item.kind == Kind::Function => {}
             _ if variable && is_declarator(tokens, at) => {
-                item.kind = Kind::Function;
+                (item.kind, item.name) = (Kind::Function, at);
                 let before = [1, 2].map(|distance| text_at(tokens, at.wrapping_sub(distance)));
                 let special = classes.contains(&text) || before[0] == "~" || before == ["::", text];
-                item.names = if special { Vec::new() } else { vec![text] };
+                // Outside its class, a constructor is of use only where the class is.
+                item.names = if special && !classes.is_empty() {
+                    Vec::new()
+                } else {
+                    vec![text]
+                };
             }
-            _ if matches!(next, ";" | "," | "=" | "[" | "{" | ":" | "final")
+            _ if matches!(next, ";" | "," | "=" | "[" | "{" | "(" | ":" | "final")
+                && !matches!(text, "final" | "struct" | "class" | "union" | "enum")
+                && !(next == "(" && text_at(tokens, at + 2) == "*")
                 || (next == "<" && (!keyword.is_empty() || is_specialisation(tokens, at))) =>
             {
                 item.names.push(text);
+                item.name = at;
                 if next == ";" && text_at(tokens, at.wrapping_sub(1)) == keyword {
                     item.kind = Kind::Type;
                 }
@@ -267,25 +376,9 @@ fn declaration<'t, 'a>(tokens: &'t [Token<'a>], shapes: &Shapes, classes: &[&str
     Item {
         tokens: &tokens[..at],
         head: item.head.min(at),
+        signature: item.signature.min(at),
         ..item
     }
-}
-
-fn member_functions<'t, 'a>(
-    body: &'t [Token<'a>],
-    shapes: &Shapes,
-    classes: &[&str],
-) -> Vec<Item<'t, 'a>> {
-    let members = split_within(body, shapes, classes).into_iter();
-    members
-        .flat_map(|member| {
-            if member.kind == Kind::Function {
-                vec![member]
-            } else {
-                member.members
-            }
-        })
-        .collect()
 }
 
 fn is_attribute(name: &str, shapes: &Shapes) -> bool {
@@ -313,7 +406,7 @@ fn is_definition(tokens: &[Token], open: usize) -> bool {
     ) && text_at(tokens, group_end(tokens, open)) == "{"
 }
 
-fn after_template_arguments(tokens: &[Token], name: usize) -> usize {
+pub(super) fn after_template_arguments(tokens: &[Token], name: usize) -> usize {
     if text_at(tokens, name + 1) == "<" {
         template_end(tokens, name + 1)
     } else {

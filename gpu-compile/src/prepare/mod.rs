@@ -1,10 +1,12 @@
 //! Turns a user's source into the files that a compiler is given.
 
+mod forms;
 mod gather;
-mod host_code;
 mod items;
-mod lex;
 mod library;
+mod log;
+mod reach;
+mod repair;
 mod signatures;
 mod survey;
 
@@ -15,11 +17,14 @@ use std::fs;
 use gpu_image::{Image, ParamKind, Source, Target};
 use tempfile::TempDir;
 
+use crate::lex::{self, Lexed, Lines};
 use crate::{Error, ErrorKind, Result};
+use forms::Edits;
 pub(crate) use gather::{Gathered, gather};
-use lex::Lexed;
 pub(crate) use library::FINGERPRINT;
 use library::Origin;
+use reach::Macros;
+use repair::{File, Repairs};
 use survey::Survey;
 
 /// The name of the file that the compiler starts from.
@@ -34,40 +39,122 @@ pub(crate) struct Translation<'a> {
     replaceable: Vec<String>,
     /// The included headers that only the toolkit has.
     nvidia_only: Vec<String>,
-    had_host_code: bool,
     kinds: HashMap<String, Vec<ParamKind>>,
 }
 
-impl<'a> Translation<'a> {
-    /// `source` must have been [gathered](gather).
-    pub(crate) fn new(source: &'a Source, target: &Target) -> Result<Self> {
-        let (settings, defines) = definitions(source)?;
-        let outside = format!("{settings}{defines}{}", instantiations(source)?);
-        let outside = [Lexed::new(&outside)];
-        let texts: Vec<_> = source
-            .headers()
-            .map(|(_, text)| text)
-            .chain([source.text()])
-            .collect();
-        let files: Vec<_> = texts.iter().map(|text| Lexed::new(text)).collect();
-        let mut survey = Survey::new(files.iter().chain(&outside));
+/// Compiles a source as it is or, failing that, with the fewest changes that keep its meaning.
+/// It must have been [gathered](gather).
+pub(crate) fn build(
+    source: &Source,
+    target: &Target,
+    compile: impl Fn(&Translation) -> Result<Vec<Image>>,
+) -> Result<Vec<Image>> {
+    /// Each round answers most errors of the one before. Real programs need fewer than ten.
+    const MAX_ROUNDS: usize = 64;
+    /// Sizes for a data member that is left out. Code that depends on neither is right.
+    const PADDINGS: [usize; 2] = [8, 1000];
 
-        let host_code = host_code::find(&files, &outside, survey.includes_from(Origin::Host));
-        let had_host_code = host_code.iter().any(|spans| !spans.is_empty());
-        let mut edited = texts
+    let (settings, defines) = definitions(source)?;
+    let outside = format!("{settings}{defines}{}", instantiations(source)?);
+    let outside = Lexed::new(&outside);
+    let texts: Vec<_> = source
+        .headers()
+        .chain([(source.file_name(), source.text())])
+        .collect();
+    let files: Vec<_> = texts.iter().map(|(_, text)| Lexed::new(text)).collect();
+    let survey = Survey::new(files.iter().chain([&outside]));
+    let translate = |edits: &[Edits]| {
+        let edited = texts
             .iter()
             .zip(&files)
-            .zip(host_code)
-            .map(|((text, file), spans)| {
-                let mut edits: Vec<_> = spans
-                    .into_iter()
-                    .map(|span| (span, String::new()))
-                    .collect();
-                if matches!(target, Target::Amd(_)) {
-                    edits.extend(file.runs().flat_map(survey::replace_inline_ptx));
-                }
-                lex::edit(text, edits) + "\n"
+            .zip(edits)
+            .map(|(((_, text), file), edits)| {
+                lex::edit(text, [&edits[..], &survey::edits(file, target)].concat()) + "\n"
             });
+        Translation::new(
+            source,
+            target,
+            edited,
+            (&settings, &defines),
+            &survey,
+            &files,
+        )
+    };
+
+    let mut edits = vec![Edits::new(); files.len()];
+    let mut translation = translate(&edits);
+    let mut error = match compile(&translation) {
+        Err(error) if error.kind() == ErrorKind::Compile => error,
+        result => return result,
+    };
+
+    let shapes = items::shapes(&files);
+    let balanced: Vec<_> = files.iter().map(items::balanced).collect();
+    let split = texts
+        .iter()
+        .zip(&files)
+        .zip(&balanced)
+        .map(|(((name, text), file), balanced)| {
+            File::new(
+                file,
+                balanced,
+                Lines::new(text, file, &shown(name)),
+                &shapes,
+            )
+        });
+    let split: Vec<_> = split.collect();
+    let macros = Macros::new(files.iter().chain([&outside]));
+    let nvidia = matches!(target, Target::Nvidia(_));
+    let mut repairs = Repairs::new(
+        &split,
+        &macros,
+        &outside,
+        !survey.includes.is_empty(),
+        nvidia,
+    );
+    for _ in 0..MAX_ROUNDS {
+        if repairs.edits(PADDINGS[0]) == edits && !repairs.answer(&error.to_string()) {
+            break;
+        }
+        let before = std::mem::replace(&mut edits, repairs.edits(PADDINGS[0]));
+        if before == edits {
+            continue;
+        }
+        translation = translate(&edits);
+        error = match compile(&translation) {
+            Err(error) if error.kind() == ErrorKind::Compile => error,
+            Ok(images) if repairs.has_padding() => {
+                if compile(&translate(&repairs.edits(PADDINGS[1])))
+                    .is_ok_and(|other| other == images)
+                {
+                    return Ok(images);
+                }
+                error = Error::new(
+                    ErrorKind::Compile,
+                    format!(
+                        "device code in {} depends on the layout of a class that has a member of a host type",
+                        source.file_name()
+                    ),
+                );
+                break;
+            }
+            result => return result,
+        };
+    }
+    let notes = repairs.notes(&error.to_string());
+    Err(translation.explain(error, &notes))
+}
+
+impl<'a> Translation<'a> {
+    /// `edited` is the text of each header, and then of the source itself.
+    fn new(
+        source: &'a Source,
+        target: &Target,
+        mut edited: impl Iterator<Item = String>,
+        (settings, defines): (&str, &str),
+        survey: &Survey,
+        files: &[Lexed],
+    ) -> Self {
         let names = source.headers().map(|(name, _)| Cow::from(name.to_owned()));
         let mut headers: BTreeMap<_, _> = names.zip(edited.by_ref().map(Cow::from)).collect();
         let body = edited.next().unwrap_or_default();
@@ -75,15 +162,18 @@ impl<'a> Translation<'a> {
         let for_cpu = matches!(target, Target::Cpu(_));
         let embedded = library::headers().filter(|(name, _)| for_cpu || !name.starts_with("cpu/"));
         headers.extend(embedded.map(|(name, text)| (name.into(), text.into())));
-        headers.insert("gpu/settings.h".into(), settings.clone().into());
-        headers.insert("gpu/definitions.h".into(), defines.clone().into());
+        headers.insert("gpu/settings.h".into(), settings.to_owned().into());
+        headers.insert("gpu/definitions.h".into(), defines.to_owned().into());
 
         let preamble = survey.preamble(source.file_name());
         let (before, after) = survey.shield();
-        survey
+        let half = library::known("hip/hip_fp16.h").map(|known| ("hip/hip_fp16.h", known));
+        for (name, known) in survey
             .includes
-            .extend(library::known("hip/hip_fp16.h").map(|known| ("hip/hip_fp16.h", known)));
-        for (&name, known) in &survey.includes {
+            .iter()
+            .map(|(&name, &known)| (name, known))
+            .chain(half)
+        {
             let lines = known
                 .headers
                 .iter()
@@ -100,14 +190,13 @@ impl<'a> Translation<'a> {
                 Origin::Cuda => known.headers != ["runtime_types.h"],
                 origin => origin == Origin::NvidiaOnly,
             });
-        Ok(Self {
+        Self {
             source,
             main: format!(
                 "#include <gpu/settings.h>\n{preamble}#include <gpu/definitions.h>\n{line}{body}"
             ),
             headers,
-            had_host_code,
-            kinds: signatures::kinds(&files, &survey),
+            kinds: signatures::kinds(files, survey),
             replaceable: from_cuda.map(|(&name, _)| name.to_owned()).collect(),
             nvidia_only: survey
                 .includes
@@ -115,7 +204,7 @@ impl<'a> Translation<'a> {
                 .filter(|(_, known)| known.origin == Origin::NvidiaOnly)
                 .map(|(name, _)| format!("<{name}>"))
                 .collect(),
-        })
+        }
     }
 
     pub(crate) fn source(&self) -> &Source {
@@ -175,9 +264,19 @@ impl<'a> Translation<'a> {
 
     /// Adds the source's text to each error in the log that lacks it. g++ looks for the text on
     /// disk, where it is not, and a line that was edited shows differently.
-    pub(crate) fn explain(&self, error: Error) -> Error {
+    fn explain(&self, error: Error, notes: &str) -> Error {
+        const MAX_ERRORS: usize = 10;
         const MAX_LOG_LINES: usize = 400;
-        let Some(log) = error.log() else { return error };
+        let mut errors = 0;
+        let lines = error.log().unwrap_or_default().lines().take_while(|line| {
+            errors += log::entries(line).filter(log::Entry::is_error).count();
+            errors <= MAX_ERRORS
+        });
+        let log: String = lines
+            .take(MAX_LOG_LINES)
+            .flat_map(|line| [line, "\n"])
+            .chain([notes])
+            .collect();
         let headers = self.source.headers().filter_map(|(_, text)| {
             let (marker, text) = text.split_once('\n')?;
             Some((marker.strip_prefix("#line 1 \"")?.strip_suffix('"')?, text))
@@ -185,27 +284,19 @@ impl<'a> Translation<'a> {
         let files: HashMap<_, _> = headers
             .chain([(self.source.file_name(), self.source.text())])
             .collect();
-        let quote = |entry: &str| {
-            let (text, rest) = files.iter().find_map(|(name, text)| {
-                Some((text, entry.strip_prefix(name)?.strip_prefix([':', '('])?))
-            })?;
-            let number: usize = rest
-                .split(|c: char| !c.is_ascii_digit())
-                .next()?
-                .parse()
-                .ok()?;
-            let line = text.lines().nth(number.checked_sub(1)?)?;
-            (entry.contains("error") && line.len() < 1000 && !log.contains(line.trim()))
-                .then(|| format!("{number:5} | {line}\n"))
+        let quote = |text: &str| {
+            let entry = log::entries(text).find(log::Entry::is_error)?;
+            let line = files
+                .get(entry.file)?
+                .lines()
+                .nth(entry.line.checked_sub(1)?)?;
+            (line.len() < 1000 && !log.contains(line.trim()))
+                .then(|| format!("{:5} | {line}\n", entry.line))
         };
         let lines = log
             .lines()
-            .take(MAX_LOG_LINES)
             .map(|entry| format!("{entry}\n{}", quote(entry).unwrap_or_default()));
         let mut log: String = lines.collect();
-        if self.had_host_code {
-            log += "note: the source's host code was left out; what a kernel uses must be `__device__` or `constexpr`\n";
-        }
         if self.needs_toolkit() {
             log += &format!(
                 "note: {} can be used only on NVIDIA GPUs, with NVRTC and the CUDA toolkit's headers\n",
@@ -280,8 +371,11 @@ fn instantiations(source: &Source) -> Result<String> {
 
 /// Makes the next line the first of the file `name`.
 fn line_directive(name: &str) -> String {
-    let name = name
-        .replace('\\', "/")
-        .replace(|c: char| c == '"' || c.is_control(), "_");
-    format!("#line 1 \"{name}\"\n")
+    format!("#line 1 \"{}\"\n", shown(name))
+}
+
+/// A file's name as compilers give it.
+fn shown(name: &str) -> String {
+    name.replace('\\', "/")
+        .replace(|c: char| c == '"' || c.is_control(), "_")
 }

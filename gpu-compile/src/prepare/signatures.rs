@@ -7,8 +7,8 @@ use std::collections::HashMap;
 
 use gpu_image::ParamKind;
 
-use super::lex::{Lexed, Token, group_end, text_at};
 use super::survey::Survey;
+use crate::lex::{Lexed, Token, group_end, text_at};
 
 const FLOATS: &[&str] = &["float", "double"];
 const KEYWORDS: &[&str] = &["signed", "unsigned", "char", "short", "int", "long"];

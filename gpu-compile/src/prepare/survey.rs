@@ -2,11 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fmt::Write;
-use std::ops::Range;
 
+use gpu_image::Target;
+
+use super::forms::Edits;
 use super::gather::{header_names, unquote};
-use super::lex::{Lexed, Token, group_end, text_at};
-use super::library::{self, Known, Origin};
+use super::library::{self, Known};
+use crate::lex::{Lexed, Token, group_end, text_at};
 
 pub(super) struct Survey<'a> {
     /// The well-known headers that it includes.
@@ -15,8 +17,8 @@ pub(super) struct Survey<'a> {
     /// Types and namespaces that it declares, and whatever it gives a value to.
     declared: HashSet<&'a str>,
     macros: BTreeSet<&'a str>,
-    /// Whether it has an explicit instantiation of a function template.
-    instantiates: bool,
+    /// Whether it replaces the global `operator new`.
+    has_heap: bool,
 }
 
 impl<'a> Survey<'a> {
@@ -29,7 +31,7 @@ impl<'a> Survey<'a> {
             used: HashSet::new(),
             declared: HashSet::new(),
             macros: BTreeSet::new(),
-            instantiates: false,
+            has_heap: false,
         };
         for file in files {
             let names = header_names(file).filter_map(|token| unquote(token.text));
@@ -45,17 +47,17 @@ impl<'a> Survey<'a> {
     }
 
     fn read(&mut self, tokens: &[Token<'a>]) {
-        let mut in_typedef = false;
+        let (mut in_typedef, mut depth) = (false, 0);
         for (at, token) in tokens.iter().enumerate() {
+            depth += i32::from(token.text == "{") - i32::from(token.text == "}");
+            self.has_heap |=
+                depth == 0 && token.text == "operator" && text_at(tokens, at + 1) == "new";
             in_typedef = (in_typedef || token.text == "typedef") && token.text != ";";
             if !token.is_identifier() {
                 continue;
             }
             self.used.insert(token.text);
             let (before, next) = (text_at(tokens, at.wrapping_sub(1)), text_at(tokens, at + 1));
-            self.instantiates |= token.text == "template"
-                && !matches!(next, "<" | "class" | "struct")
-                && !matches!(before, "." | "->" | "::");
             let defined = matches!(next, "{" | ":")
                 && matches!(before, "struct" | "class" | "namespace" | ")");
             if defined || next == "=" || (in_typedef && matches!(next, ";" | ",")) {
@@ -70,10 +72,6 @@ impl<'a> Survey<'a> {
 
     pub(super) fn declares(&self, name: &str) -> bool {
         self.declared.contains(name)
-    }
-
-    pub(super) fn includes_from(&self, origin: Origin) -> bool {
-        self.includes.values().any(|known| known.origin == origin)
     }
 
     /// The prelude, less the names that the source has its own meaning for, and the headers that
@@ -114,6 +112,13 @@ impl<'a> Survey<'a> {
             .flat_map(|known| known.headers)
             .any(|header| header.contains("16") || header.contains("fp8"));
         let unasked = [
+            (
+                "gpu/heap.h",
+                ["new", "delete", "virtual"]
+                    .iter()
+                    .any(|word| self.used.contains(word))
+                    && !self.has_heap,
+            ),
             ("gpu/packed_integers.h", uses(&["__v"])),
             (
                 "gpu/math/rounding.h",
@@ -145,11 +150,6 @@ impl<'a> Survey<'a> {
                 .filter(|(_, needed)| *needed)
                 .map(|(name, _)| format!("#include <{name}>\n")),
         );
-        // Clang cannot explicitly instantiate a kernel that it was told to treat as device code, so
-        // such a source must mark its functions, as nvcc demands.
-        if self.instantiates {
-            text += "__GPU_END_DEVICE_CODE\n";
-        }
         text
     }
 
@@ -204,9 +204,22 @@ impl<'a> Survey<'a> {
     }
 }
 
+/// What a file needs changed for the target's compilers, whatever it holds.
+pub(super) fn edits(file: &Lexed, target: &Target) -> Edits {
+    let mut edits: Edits = file
+        .odd_spaces
+        .iter()
+        .map(|span| (span.clone(), " ".into()))
+        .collect();
+    if matches!(target, Target::Amd(_)) {
+        edits.extend(file.runs().flat_map(replace_inline_ptx));
+    }
+    edits
+}
+
 /// Edits that turn each inline PTX statement into a call that is an error if a kernel reaches it.
 /// Clang would reject its operands wherever it stood.
-pub(super) fn replace_inline_ptx(tokens: &[Token]) -> Vec<(Range<usize>, String)> {
+fn replace_inline_ptx(tokens: &[Token]) -> Edits {
     let mut edits = Vec::new();
     let mut at = 0;
     while at < tokens.len() {

@@ -20,7 +20,7 @@ fn has(variable: &str) -> bool {
 }
 
 /// Runs `check` with each GPU compiler that this run is about, for each of its targets.
-fn with_each_gpu(check: impl Fn(&Compiler, Target)) {
+pub fn with_each_gpu(check: impl Fn(&Compiler, Target)) {
     let (names, proof): (&[_], _) = if has("GPU_NVRTC_LIBRARY") {
         (&["sm_80"], "defined(__CUDACC_RTC__)")
     } else if has("GPU_HIP_LIBRARY") {

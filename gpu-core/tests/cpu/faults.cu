@@ -34,8 +34,6 @@ __global__ void overflow_stack(int* data) {
 
 __global__ void write_to_address(int* data) { *reinterpret_cast<int*>(64ull + data[0]) = 1; }
 
-__global__ void divide_by_zero(int* data) { data[0] = (data[1] + 7) / data[2]; }
-
 // Other blocks wait for the one that traps.
 __global__ void trap_while_others_spin(int* data) {
     if (blockIdx.x == 0) {

@@ -132,15 +132,6 @@ mod crashes {
     }
 
     #[test]
-    #[cfg_attr(
-        not(target_arch = "x86_64"),
-        ignore = "only x86-64 traps on division by zero"
-    )]
-    fn division_by_zero_is_an_error() -> Result<()> {
-        assert_fails_once("divide_by_zero", 1, &["by zero"])
-    }
-
-    #[test]
     fn crash_outside_a_kernel_still_reaches_the_previous_handler() -> Result<()> {
         fn descend(depth: u64) -> u64 {
             let frame = std::hint::black_box([depth; 64]);

@@ -52,9 +52,14 @@ __GPU_EXACT(sqrt)
 #endif
 
 #if defined(__x86_64__) && defined(__GPU_CPU)
+namespace __gpu {
+__GPU_FN bool is_negative(float x) { return bits<int>(x) < 0; }
+__GPU_FN bool is_negative(double x) { return bits<long>(x) < 0; }
+}
 // The builtins would be calls to libm, which stop a loop from being vectorised.
-__GPU_REAL_2(fmin, return (x < y) | (y != y) ? x : y;)
-__GPU_REAL_2(fmax, return (x > y) | (y != y) ? x : y;)
+// As on a GPU, -0 is less than +0.
+__GPU_REAL_2(fmin, return (x < y) | (y != y) | ((x == y) & __gpu::is_negative(x)) ? x : y;)
+__GPU_REAL_2(fmax, return (x > y) | (y != y) | ((x == y) & __gpu::is_negative(y)) ? x : y;)
 #else
 __GPU_MATH_FROM(fmin, __GPU_XY, (x, y), __builtin_fminf, __builtin_fmin)
 __GPU_MATH_FROM(fmax, __GPU_XY, (x, y), __builtin_fmaxf, __builtin_fmax)

@@ -5,7 +5,8 @@
 // `used` keeps a static kernel, which nothing in device code refers to.
 #define __global__ __attribute__((global, used))
 #define __shared__ __attribute__((shared))
-#define __constant__ __attribute__((constant))
+// `used` tells a static one, which the host may write, from a table.
+#define __constant__ __attribute__((constant, used))
 
 // Between these, unmarked functions are device code. The prelude leaves that on, so that the user's
 // unmarked helpers work as they do under NVRTC.

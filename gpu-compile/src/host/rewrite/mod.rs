@@ -3,12 +3,15 @@
 //! Only CUDA's qualifiers are interpreted. Names, types and templates are left to the compiler;
 //! `cpu/entry.h` shows how. Text that makes no sense passes through for the compiler to report.
 
+mod shared;
+
 use std::collections::HashSet;
 use std::ops::Range;
 
 use super::assembly::Statements;
+use super::options::Family;
 use super::tokens::Tokens;
-use super::{guard, lockstep};
+use super::{guard, places};
 use crate::Result;
 
 /// Keeps a definition that only the host refers to, through both the compiler and the linker.
@@ -33,31 +36,59 @@ const OPERATORS: [&str; 8] = [
     "__asm__",
 ];
 
+/// Whether parentheses after this word are anything but a parameter list.
+pub(super) fn is_specifier(word: &str) -> bool {
+    ATTRIBUTES.contains(&word) || OPERATORS.contains(&word)
+}
+
 pub(crate) struct Rewritten {
     pub(crate) text: String,
     /// The unqualified names of `__device__`, `__constant__` and `__managed__` variables.
     pub(super) globals: HashSet<String>,
     pub(super) inline_ptx: Statements,
+    /// The names that the source calls or declares as functions, and the embedded headers lack.
+    pub(super) own_functions: HashSet<String>,
+    pub(super) has_places: bool,
 }
 
-/// `force_inline` is what `__forceinline__` adds to `inline`.
-pub(crate) fn rewrite(preprocessed: &str, force_inline: &str) -> Result<Rewritten> {
+/// `hooked` tells whether g++ will be told to call hooks at volatile accesses.
+pub(crate) fn rewrite(preprocessed: &str, family: Family, hooked: bool) -> Result<Rewritten> {
     let mut rewriter = Rewriter {
         tokens: Tokens::new(preprocessed),
         globals: HashSet::new(),
         scopes: Vec::new(),
         dynamic_shared: HashSet::new(),
+        shared_templates: HashSet::new(),
         statement: 0,
+        has_places: false,
+        hooked,
     };
     let inline_ptx = Statements::set_aside(&mut rewriter.tokens)?;
-    lockstep::insert_waits(&mut rewriter.tokens)?;
+    rewriter.has_places = places::are_needed(&rewriter.tokens);
+    let (mut called, mut embedded) = (HashSet::new(), HashSet::new());
     for at in 0..rewriter.tokens.len() {
         rewriter.tokens.keep_pace(at)?;
-        rewriter.visit(at, force_inline);
+        rewriter.visit(at, family.force_inline());
+        if rewriter.tokens.get(at) == "(" {
+            let names = if rewriter.tokens.is_embedded(at) {
+                &mut embedded
+            } else {
+                &mut called
+            };
+            names.insert(rewriter.tokens.before(at));
+        }
+    }
+    if rewriter.has_places {
+        places::insert(&mut rewriter.tokens)?;
     }
     Ok(Rewritten {
         text: rewriter.tokens.finish(),
         globals: rewriter.globals,
+        own_functions: called
+            .difference(&embedded)
+            .map(|&name| name.to_owned())
+            .collect(),
+        has_places: rewriter.has_places,
         inline_ptx,
     })
 }
@@ -77,8 +108,11 @@ struct Rewriter<'a> {
     scopes: Vec<Scope>,
     /// An `extern` declaration may be repeated, but the reference that replaces it may not.
     dynamic_shared: HashSet<(Vec<Scope>, &'a str)>,
+    shared_templates: HashSet<&'a str>,
     /// The first token of the current statement or declaration.
     statement: usize,
+    has_places: bool,
+    hooked: bool,
 }
 
 impl<'a> Rewriter<'a> {
@@ -99,6 +133,18 @@ impl<'a> Rewriter<'a> {
                 Some(keyword) => self.dynamic_shared(at, keyword),
                 None => self.static_shared(at),
             },
+            "__gpu_has_places" => self.tokens.replace(at, self.has_places.to_string()),
+            "__gpu_is_hooked" => self.tokens.replace(at, self.hooked.to_string()),
+            "__gpu_state" => self.tokens.replace(
+                at,
+                if self.hooked {
+                    "__attribute__((used))"
+                } else {
+                    "static"
+                },
+            ),
+            "__gpu_with_places" if self.has_places => self.tokens.replace(at, "extern \"C++\""),
+            "__gpu_with_places" => self.tokens.remove(at..self.tokens.skip(at + 1)),
             "__launch_bounds__" => self.tokens.remove(at..self.tokens.skip(at + 1)),
             "__forceinline__" => {
                 let repeated = self
@@ -110,8 +156,13 @@ impl<'a> Rewriter<'a> {
                     format!("{} {force_inline}", if repeated { "" } else { "inline" }),
                 );
             }
-            "__noinline__" if !matches!(self.tokens.before(at), "(" | "," | ":") => {
+            "__noinline__" if !matches!(self.tokens.before(at), "(" | "," | "::") => {
                 self.tokens.replace(at, "__attribute__((noinline))");
+            }
+            "<" if self.shared_templates.contains(self.tokens.before(at)) => {
+                if let Some(end) = self.tokens.template_end(at) {
+                    self.tokens.insert_after(end - 1, "()");
+                }
             }
             _ => {}
         }
@@ -208,7 +259,9 @@ impl<'a> Rewriter<'a> {
             list => format!("(::__gpu::row __gpu_row, {list})"),
         };
         let function = "__attribute__((always_inline)) static";
-        let guard = guard::hoist(&mut self.tokens, parameters, body.clone())
+        let guard = (!self.has_places)
+            .then(|| guard::hoist(&mut self.tokens, parameters, body.clone()))
+            .flatten()
             .map(|statements| format!("{function} bool __gpu_passes{list} {{ {statements} }}"))
             .unwrap_or_default();
         self.keep_function_name(at, parameters, body.clone());
@@ -279,63 +332,6 @@ impl<'a> Rewriter<'a> {
             .get(at)
             .starts_with(|first: char| first.is_ascii_digit() || first == '-')
     }
-
-    /// A block runs on one operating-system thread, and is alone there until it ends.
-    fn static_shared(&mut self, at: usize) {
-        self.tokens.replace(at, "thread_local");
-        // CUDA accepts `alignas` between specifiers; C++ wants it first.
-        let specifiers = (self.statement..)
-            .take_while(|&at| !matches!(self.tokens.get(at), "" | "[" | "{" | ";"));
-        let misplaced: Vec<_> = specifiers
-            .filter(|&at| self.tokens.get(at) == "alignas")
-            .collect();
-        for keyword in misplaced {
-            let attribute = keyword..self.tokens.skip(keyword + 1);
-            self.tokens
-                .insert_before(self.statement, self.tokens.join(attribute.clone()) + " ");
-            self.tokens.remove(attribute);
-        }
-    }
-
-    /// Turns the declaration into a `typedef`, and each name into a reference of that type.
-    fn dynamic_shared(&mut self, at: usize, keyword: usize) {
-        let tokens: Vec<_> = self.declaration(at).collect();
-        let end = tokens.last().map_or(at, |&(end, _)| end);
-        let mut references = String::from(";");
-        for pair in tokens.windows(2) {
-            let [(index, name), (_, "[" | "," | ";")] = *pair else {
-                continue;
-            };
-            if !self.tokens.is_identifier(index) {
-                continue;
-            }
-            let alias = format!("__gpu_shared_{index}");
-            let scope = self
-                .scopes
-                .iter()
-                .filter(|scope| **scope != Scope::Linkage)
-                .cloned()
-                .collect();
-            if self.dynamic_shared.insert((scope, name)) {
-                references += &format!(
-                    " static thread_local {alias}& {name} = *({alias}*)::__gpu_current->dynamic_shared;"
-                );
-            }
-            self.tokens.replace(index, alias);
-        }
-        // The memory is page-aligned whatever the declaration asks for.
-        for index in self.statement..end {
-            if ATTRIBUTES.contains(&self.tokens.get(index)) {
-                self.tokens.remove(index..self.tokens.skip(index + 1));
-            }
-        }
-        if self.tokens.get(keyword + 1).starts_with('"') {
-            self.tokens.replace(keyword + 1, "");
-        }
-        self.tokens.replace(keyword, "typedef");
-        self.tokens.replace(at, "");
-        self.tokens.replace(end, references);
-    }
 }
 
 #[cfg(test)]
@@ -350,7 +346,7 @@ mod tests {
             __constant__ float a[2] = {x, y}, b = h(z);
             __device__ int (*table[2])(int) = {p, q};
             __device__ Box<(1 > 0), int> __attribute__((aligned(16))) boxed;";
-        let globals = rewrite(text, "").unwrap().globals;
+        let globals = rewrite(text, Family::Gcc, false).unwrap().globals;
         for name in ["a", "b", "table", "boxed"] {
             assert!(globals.contains(name), "{name}");
         }
@@ -361,18 +357,28 @@ mod tests {
 
     #[test]
     fn text_that_would_take_quadratic_time_is_refused_with_its_place() {
-        let rewritten =
-            |piece: &str| rewrite(&format!("# 7 \"a.cu\"\n{}", piece.repeat(5_000)), "");
-        for piece in [
-            "asm ",
-            "__device__ a {} ",
-            "volatile ",
-            "while(",
-            "__shared__ int a,",
-        ] {
+        let rewritten = |piece: &str| {
+            rewrite(
+                &format!("# 7 \"a.cu\"\n{}", piece.repeat(5_000)),
+                Family::Gcc,
+                false,
+            )
+        };
+        for piece in ["asm ", "__device__ a {} ", "__shared__ int a,"] {
             let error = rewritten(piece).err().expect(piece).to_string();
             assert!(error.contains("a.cu:7: a declaration"), "{error}");
         }
+        let nested = format!(
+            "# 7 \"a.cu\"\nvolatile int f() {{ {}; }}",
+            "if (a) ".repeat(5_000)
+        );
+        let error = rewrite(&nested, Family::Gcc, false)
+            .err()
+            .expect("it nests too deep");
+        assert!(
+            error.to_string().contains("a.cu:7: a declaration"),
+            "{error}"
+        );
         assert!(
             rewritten("__global__ void k(volatile int* v) { v[0] = v[1]; asm(\";\"); }\n").is_ok()
         );
@@ -424,7 +430,7 @@ mod tests {
             let text = (0..length).map(|_| pick()).collect::<Vec<_>>().join(" ");
             let lines = |text: &str| text.matches('\n').count();
             assert_eq!(
-                lines(&rewrite(&text, "").unwrap().text),
+                lines(&rewrite(&text, Family::Gcc, false).unwrap().text),
                 lines(&text),
                 "{text}"
             );

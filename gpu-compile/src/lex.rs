@@ -1,56 +1,61 @@
-//! Splits source that has not been preprocessed into tokens and directives.
+//! Splits C++, preprocessed or not, into tokens and directives.
 //!
 //! Any text is accepted: reporting errors is the compiler's job.
 
 use std::ops::Range;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct Token<'a> {
-    pub(super) text: &'a str,
-    pub(super) start: usize,
+pub(crate) struct Token<'a> {
+    pub(crate) text: &'a str,
+    pub(crate) start: usize,
 }
 
 impl Token<'_> {
-    pub(super) fn span(&self) -> Range<usize> {
+    pub(crate) fn span(&self) -> Range<usize> {
         self.start..self.start + self.text.len()
     }
 
-    pub(super) fn is_identifier(&self) -> bool {
+    pub(crate) fn is_identifier(&self) -> bool {
         let starts_well = self
             .text
             .bytes()
             .next()
-            .is_some_and(|first| is_word(first) && !first.is_ascii_digit());
-        starts_well && self.text.bytes().all(is_word)
+            .is_some_and(|first| !first.is_ascii_digit());
+        starts_well && word_length(self.text) == self.text.len()
     }
 }
 
 /// A line that starts with `#`.
-pub(super) struct Directive<'a> {
-    pub(super) name: &'a str,
-    pub(super) operands: Vec<Token<'a>>,
+pub(crate) struct Directive<'a> {
+    pub(crate) name: &'a str,
+    pub(crate) operands: Vec<Token<'a>>,
     /// How many tokens of code come before it.
-    pub(super) position: usize,
+    pub(crate) position: usize,
+    /// From the `#` to the end of its last token.
+    pub(crate) span: Range<usize>,
 }
 
-pub(super) struct Lexed<'a> {
-    pub(super) code: Vec<Token<'a>>,
-    pub(super) directives: Vec<Directive<'a>>,
+pub(crate) struct Lexed<'a> {
+    pub(crate) code: Vec<Token<'a>>,
+    pub(crate) directives: Vec<Directive<'a>>,
+    /// Spaces outside ASCII, such as a web page's no-break ones, which only nvcc takes for spaces.
+    pub(crate) odd_spaces: Vec<Range<usize>>,
 }
 
 /// A `#define`.
-pub(super) struct Macro<'t, 'a> {
-    pub(super) name: &'a str,
-    pub(super) takes_arguments: bool,
-    pub(super) body: &'t [Token<'a>],
+pub(crate) struct Macro<'t, 'a> {
+    pub(crate) name: &'a str,
+    pub(crate) takes_arguments: bool,
+    pub(crate) body: &'t [Token<'a>],
 }
 
 impl<'a> Lexed<'a> {
     /// `text` must have LF line ends.
-    pub(super) fn new(text: &'a str) -> Self {
+    pub(crate) fn new(text: &'a str) -> Self {
         let mut lexed = Self {
             code: Vec::new(),
             directives: Vec::new(),
+            odd_spaces: Vec::new(),
         };
         let (mut at, mut line_start, mut in_directive) = (0, true, false);
         while at < text.len() {
@@ -60,6 +65,9 @@ impl<'a> Lexed<'a> {
                 continue;
             }
             if let Some(length) = blank_length(rest) {
+                if !rest.as_bytes()[0].is_ascii() {
+                    lexed.odd_spaces.push(at..at + length);
+                }
                 at += length;
                 continue;
             }
@@ -73,14 +81,20 @@ impl<'a> Lexed<'a> {
             };
             at += token.text.len();
             match directive {
-                Some(directive) if directive.name.is_empty() => directive.name = token.text,
-                Some(directive) => directive.operands.push(token),
+                Some(directive) => {
+                    directive.span.end = at;
+                    match directive.name {
+                        "" => directive.name = token.text,
+                        _ => directive.operands.push(token),
+                    }
+                }
                 None if line_start && token.text == "#" => {
                     in_directive = true;
                     lexed.directives.push(Directive {
                         name: "",
                         operands: Vec::new(),
                         position: lexed.code.len(),
+                        span: token.span(),
                     });
                 }
                 None => lexed.code.push(token),
@@ -90,7 +104,7 @@ impl<'a> Lexed<'a> {
         lexed
     }
 
-    pub(super) fn macros(&self) -> impl Iterator<Item = Macro<'_, 'a>> {
+    pub(crate) fn macros(&self) -> impl Iterator<Item = Macro<'_, 'a>> {
         self.directives
             .iter()
             .filter(|directive| directive.name == "define")
@@ -113,7 +127,7 @@ impl<'a> Lexed<'a> {
     }
 
     /// The code, then each macro's body.
-    pub(super) fn runs(&self) -> impl Iterator<Item = &[Token<'a>]> {
+    pub(crate) fn runs(&self) -> impl Iterator<Item = &[Token<'a>]> {
         [&self.code[..]]
             .into_iter()
             .chain(self.macros().map(|definition| definition.body))
@@ -131,12 +145,12 @@ impl Directive<'_> {
 }
 
 /// The text of the token at `index`, which is empty past either end.
-pub(super) fn text_at<'a>(tokens: &[Token<'a>], index: usize) -> &'a str {
+pub(crate) fn text_at<'a>(tokens: &[Token<'a>], index: usize) -> &'a str {
     tokens.get(index).map_or("", |token| token.text)
 }
 
 /// The index just past the bracket that closes the one at `open`.
-pub(super) fn group_end(tokens: &[Token], open: usize) -> usize {
+pub(crate) fn group_end(tokens: &[Token], open: usize) -> usize {
     let mut depth = 0usize;
     for (index, token) in tokens.iter().enumerate().skip(open) {
         match token.text {
@@ -152,8 +166,8 @@ pub(super) fn group_end(tokens: &[Token], open: usize) -> usize {
 }
 
 /// Replaces spans that do not overlap. A replacement keeps the line breaks of its span.
-pub(super) fn edit(text: &str, mut edits: Vec<(Range<usize>, String)>) -> String {
-    edits.sort_by_key(|(span, _)| span.start);
+pub(crate) fn edit(text: &str, mut edits: Vec<(Range<usize>, String)>) -> String {
+    edits.sort_by_key(|(span, _)| (span.start, span.end));
     let (mut edited, mut copied) = (String::with_capacity(text.len()), 0);
     for (span, replacement) in edits {
         if span.start >= copied {
@@ -166,14 +180,31 @@ pub(super) fn edit(text: &str, mut edits: Vec<(Range<usize>, String)>) -> String
     edited + &text[copied..]
 }
 
-pub(super) fn is_word(byte: u8) -> bool {
+pub(crate) fn is_word(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'$' || !byte.is_ascii()
+}
+
+fn is_odd_space(c: char) -> bool {
+    c.is_whitespace() || matches!(c, '\u{200b}' | '\u{feff}')
+}
+
+/// g++ writes the letters of a name that are not ASCII as `\U000000e9`.
+fn word_length(rest: &str) -> usize {
+    let ends = |&(at, c): &(usize, char)| match c {
+        '\\' => !rest[at + 1..].starts_with(['u', 'U']),
+        c if c.is_ascii() => !is_word(c as u8),
+        c => is_odd_space(c),
+    };
+    rest.char_indices()
+        .find(ends)
+        .map_or(rest.len(), |end| end.0)
 }
 
 /// The length of the space, comment or line splice that `rest` starts with.
 fn blank_length(rest: &str) -> Option<usize> {
     match rest.as_bytes() {
-        [b' ' | b'\t' | 0x0b | 0x0c, ..] => Some(1),
+        [b' ' | b'\t' | b'\r' | 0x0b | 0x0c, ..] => Some(1),
+        [0x80..=0xff, ..] => (rest.chars().next().filter(|&c| is_odd_space(c))).map(char::len_utf8),
         [b'\\', ..] => rest[1..]
             .trim_start_matches([' ', '\t'])
             .strip_prefix('\n')
@@ -201,16 +232,17 @@ fn token_length(rest: &str, header: bool) -> usize {
             end.map_or(1, |end| end + 2)
         }
         [b'"' | b'\'', ..] => quoted_length(bytes),
-        [b'0'..=b'9', ..] => {
-            let continues = |&(at, &byte): &(usize, &u8)| {
-                is_word(byte)
-                    || byte == b'.'
-                    || (byte == b'\'' && bytes.get(at + 1).is_some_and(u8::is_ascii_hexdigit))
+        [b'0'..=b'9', ..] | [b'.', b'0'..=b'9', ..] => {
+            let continues = |&(at, &byte): &(usize, &u8)| match byte {
+                b'\'' => bytes.get(at + 1).is_some_and(u8::is_ascii_hexdigit),
+                b'+' | b'-' => b"eEpP".contains(&bytes[at - 1]),
+                _ => byte.is_ascii_alphanumeric() || b"_.".contains(&byte),
             };
             bytes.iter().enumerate().take_while(continues).count()
         }
+        [b'\\', b'u' | b'U', ..] => word_length(rest),
         [first, ..] if is_word(*first) => {
-            let word = bytes.iter().take_while(|&&byte| is_word(byte)).count();
+            let word = word_length(rest);
             let raw = matches!(&rest[..word], "R" | "u8R" | "uR" | "UR" | "LR");
             word + raw
                 .then(|| raw_string_length(&rest[word..]))
@@ -246,4 +278,80 @@ fn raw_string_length(rest: &str) -> Option<usize> {
         rest.find(&close)
             .map_or(rest.len(), |end| end + close.len()),
     )
+}
+
+/// Tells which file and line an offset is on, as `#line` and a preprocessor's markers have it.
+pub(crate) struct Lines {
+    /// The offset of each line break.
+    breaks: Vec<usize>,
+    /// How many line breaks come before a line, and that line's file and number.
+    markers: Vec<(usize, String, usize)>,
+}
+
+impl Lines {
+    pub(crate) fn new(text: &str, lexed: &Lexed, file: &str) -> Self {
+        let breaks: Vec<_> = text.match_indices('\n').map(|(at, _)| at).collect();
+        let mut markers = vec![(0, file.to_owned(), 1)];
+        for directive in &lexed.directives {
+            let operand = |index| text_at(&directive.operands, index);
+            let (number, file) = match directive.name {
+                "line" => (operand(0), operand(1)),
+                number => (number, operand(0)),
+            };
+            if let Ok(number) = number.parse::<u32>() {
+                let file = match file {
+                    "" => markers[markers.len() - 1].1.clone(),
+                    quoted => unescape(quoted.trim_matches('"')),
+                };
+                let line = breaks.partition_point(|&at| at < directive.span.end);
+                markers.push((line + 1, file, number as usize));
+            }
+        }
+        Self { breaks, markers }
+    }
+
+    pub(crate) fn locate(&self, offset: usize) -> (&str, usize) {
+        let line = self.breaks.partition_point(|&at| at < offset);
+        let marker = self.markers.partition_point(|marker| marker.0 <= line) - 1;
+        let (first, file, number) = &self.markers[marker];
+        (file, number + line - first)
+    }
+}
+
+/// clang writes a file name's bytes outside ASCII in octal.
+fn unescape(name: &str) -> String {
+    let mut pieces = name.split('\\');
+    let mut bytes = Vec::from(pieces.next().unwrap_or_default());
+    for piece in pieces {
+        let byte = piece
+            .get(..3)
+            .and_then(|digits| u8::from_str_radix(digits, 8).ok());
+        bytes.extend(byte);
+        bytes.extend(&piece.as_bytes()[if byte.is_some() { 3 } else { 0 }..]);
+    }
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn literals_and_line_markers_hide_their_contents() {
+        let text = "# 1 \"a{\"\nf(\"\\\"{\", '}',\u{a0}1'000, R\"x()\" })x\") é .5e-3f a\\u00e9";
+        let lexed = Lexed::new(text);
+        let all: Vec<_> = lexed.code.iter().map(|token| token.text).collect();
+        let expected = "f|(|\"\\\"{\"|,|'}'|,|1'000|,|R\"x()\" })x\"|)|é|.5e-3f|a\\u00e9";
+        assert_eq!(all.join("|"), expected);
+        assert_eq!(lexed.odd_spaces.len(), 1);
+    }
+
+    #[test]
+    fn lines_follow_markers() {
+        let text = "w\n# 1 \"a.h\"\nx\n# 7 \"caf\\303\\251.cu\" 2\n\n  y\n#line 3\nz";
+        let lexed = Lexed::new(text);
+        let lines = Lines::new(text, &lexed, "k.cu");
+        let places = lexed.code.iter().map(|token| lines.locate(token.start));
+        assert!(places.eq([("k.cu", 1), ("a.h", 1), ("café.cu", 8), ("café.cu", 3)]));
+    }
 }

@@ -1,0 +1,151 @@
+//! What compiling alone shows of a source's meaning. gpu-core's `meaning` suite runs the rest.
+
+use std::fs;
+use std::path::Path;
+
+use gpu_compile::{Compiler, ErrorKind, Source, Target};
+use gpu_testkit::skip;
+
+use crate::gpus::with_each_gpu;
+use crate::{compile, kernel_names};
+
+const MAIN: &str = "\n#include <vector>\nint main() { std::vector<int> all; }\n";
+
+/// Runs `check` with the CPU's compiler too, unless this run is about another.
+fn with_each_compiler(check: impl Fn(&Compiler)) {
+    with_each_gpu(|compiler, _| check(compiler));
+    once_is_enough!();
+    check(&Compiler::new(Target::host()));
+}
+
+#[test]
+fn every_case_compiles() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../gpu-core/tests/meaning/cases");
+    let Ok(files) = fs::read_dir(folder) else {
+        skip!("the cases are in gpu-core's tests")
+    };
+    let sources: Vec<_> = files
+        .map(|entry| Source::from_file(entry.unwrap().path()).unwrap())
+        .collect();
+    with_each_gpu(|compiler, _| {
+        for source in &sources {
+            let kernels = compiler.compile(source).unwrap().kernels().len();
+            assert!(
+                kernels >= source.text().matches("// launch:").count(),
+                "{}",
+                source.file_name()
+            );
+        }
+    });
+}
+
+#[test]
+fn leaving_host_code_out_gives_an_error_where_it_would_change_a_meaning() {
+    let cases = [
+        (
+            "static_assert(sizeof(int) == 3, \"too wide\"); __global__ void k() {}",
+            "too wide",
+        ),
+        (
+            "struct S { static_assert(sizeof(long) == 3, \"too long\"); int x; };\n__global__ void k(S) {}",
+            "too long",
+        ),
+        (
+            "struct S { std::vector<int> v;\nint n; };\n__global__ void k(S* s) { s->n = 1; }",
+            "layout",
+        ),
+        (
+            "constexpr int n = 1;\nnamespace inner {\nconst int n = std::vector<int>().size();\n\
+             __global__ void k(int* x) { *x = n; }\n}",
+            "`n` was left out",
+        ),
+        (
+            "template <class T> int width() { return 1; }\n\
+             template <> int width<float>() { return std::vector<int>(4).size(); }\n\
+             __global__ void k(int* x) { *x = width<float>(); }",
+            "`width` was left out",
+        ),
+    ];
+    with_each_compiler(|compiler| {
+        for (text, words) in cases {
+            let error = compiler
+                .compile(&Source::new(format!("{text}{MAIN}")))
+                .expect_err(text);
+            assert!(error.to_string().contains(words), "no {words:?} in {error}");
+        }
+    });
+}
+
+#[test]
+fn a_function_that_is_never_defined_is_named_if_a_kernel_calls_it() {
+    with_each_compiler(|compiler| {
+        for linkage in ["", "extern \"C\""] {
+            let text = format!(
+                "{linkage} __device__ int absent(int);\n__device__ int spare() {{ return absent(1); }}\n"
+            );
+            let unused = compiler.compile(&Source::new(format!("{text}__global__ void k() {{}}")));
+            assert_eq!(kernel_names(&unused.unwrap()), ["k"]);
+            let error = compiler.compile(&Source::new(format!(
+                "{text}__global__ void k(int* x) {{ *x = spare(); }}"
+            )));
+            let error = error.unwrap_err();
+            assert!(
+                error.kind() == ErrorKind::Compile && error.to_string().contains("absent"),
+                "{error}"
+            );
+        }
+    });
+}
+
+#[test]
+fn a_file_that_compiles_as_it_is_keeps_what_no_kernel_names() {
+    once_is_enough!();
+    let text = "#include <iostream>\n__global__ void k() {}\nint main() { return 0; }\n__device__ int exit;";
+    assert!(
+        compile(&Source::new(text))
+            .unwrap()
+            .find_global("exit")
+            .is_ok()
+    );
+}
+
+#[test]
+fn only_kernels_that_wait_get_a_wavefront_for_each_warp() {
+    let source = Source::new(
+        "__device__ __noinline__ bool try_lock(int* p) { return !atomicExch(p, 1); }
+        __global__ void waits_for_lock(int* p) { while (atomicCAS(p + blockIdx.x, 0, 1)) {} p[9]++; atomicExch(p, 0); }
+        __global__ void waits_in_helper(int* p) { for (;;) if (try_lock(p)) break; }
+        __global__ void __launch_bounds__(96) waits_for_flag(volatile int* p, int n) {
+            for (int i = 0; i < n; ++i) while (p[i] != threadIdx.y) {}
+        }
+        __global__ void waits_for_semaphore(int* p) { while (atomicSub(p, 1) <= 0) atomicAdd(p, 1); }
+        __global__ void retries(unsigned* p, int n) {
+            for (int i = 0; i < n; ++i) {
+                unsigned old = *(volatile unsigned*)p, expected;
+                do old = atomicCAS(p, expected = old, old * 3); while (old != expected);
+                atomicMax((float*)p + 1, 2.f), atomicInc(p + 2, 7);
+            }
+        }
+        __global__ void draws(int* p, int n) { for (int i; (i = atomicAdd(p, 1)) < n;) p[i + 1] = i; }
+        __global__ void probes(int* p, int key) { for (int at = key; atomicCAS(p + at, 0, key); at = (at + 1) % 64) {} }
+        __global__ void folds(volatile int* p) { for (int by = 16; by; by /= 2) p[threadIdx.x] += p[threadIdx.x + by]; }
+        __global__ void crosses(int* p) { while (!atomicOr(p, 0)) {} p[1] = __shfl(p[threadIdx.x], 40, 64); }",
+    );
+    with_each_gpu(|compiler, target| {
+        for kernel in compiler.compile(&source).unwrap().kernels() {
+            let waits = kernel.name().starts_with("waits") && target.to_string() == "gfx942";
+            let threads = if kernel.name() == "waits_for_flag" {
+                192
+            } else {
+                1024
+            };
+            let spread = kernel.spread().map(|spread| spread.max_threads());
+            assert_eq!(
+                spread,
+                waits.then_some(Some(threads)),
+                "{} for {target}",
+                kernel.name()
+            );
+        }
+    });
+}
