@@ -37,6 +37,22 @@ extern "C" __global__ void matmul(float* c, const float* a, const float* b, int 
     c[row * n + column] = sum;
 }"#;
 
+/// A source of its own, since `volatile` anywhere in one slows all its kernels under g++.
+const LOCKSTEP: &str = r#"
+extern "C" __global__ void sum(float* sums, const float* a) {
+    __shared__ float cells[256];
+    const int t = threadIdx.x;
+    cells[t] = a[blockIdx.x * 256 + t];
+    for (int half = 128; half > 32; half /= 2) {
+        __syncthreads();
+        if (t < half) cells[t] += cells[t + half];
+    }
+    __syncthreads();
+    volatile float* s = cells;
+    if (t < 32) for (int half = 32; half; half /= 2) s[t] += s[t + half];
+    if (t == 0) sums[blockIdx.x] = s[0];
+}"#;
+
 struct Bench {
     criterion: Criterion,
     stream: Stream,
@@ -212,6 +228,17 @@ fn main() -> Result<()> {
         // SAFETY: each buffer has at least `SIDE` rows of `SIDE` elements.
         |stream, out| unsafe { stream.launch(&matmul, tiles, (out, a, b, SIDE as i32)) },
         with_inputs(triple_loop),
+    )?;
+    let sum = device.compile(LOCKSTEP)?.kernel("sum")?;
+    bench.compare(
+        "volatile_sum",
+        &mut device.managed(1 << 14)?,
+        // SAFETY: `a` has 256 elements for each sum.
+        |stream, out| unsafe { stream.launch(&sum, LaunchConfig::new(1 << 14, 256), (out, a)) },
+        with_inputs(|out, a, _| {
+            let blocks = out.par_iter_mut().zip(a.par_chunks(256));
+            blocks.for_each(|(out, a)| *out = a.iter().sum())
+        }),
     )?;
     bench.criterion.final_summary();
     Ok(())

@@ -136,9 +136,10 @@ pub enum Suite {
 }
 
 /// What every device must pass.
-pub const DEVICE_SUITES: [Suite; 4] = [
+pub const DEVICE_SUITES: [Suite; 5] = [
     Suite::Test("gpu-core", "conformance"),
     Suite::Test("gpu-core", "dlpack"),
+    Suite::Test("gpu-core", "meaning"),
     Suite::Test("gpu-core", "portable"),
     Suite::Package("gpu-kernels"),
 ];
@@ -199,7 +200,8 @@ fn cpu(_: &Build) -> Result<Plan> {
 
 fn cpu_clang(_: &Build) -> Result<Plan> {
     let clang = fetch::program(&["clang++-22", "clang++"])?;
-    let suites = ["conformance", "portable", "cpu"].map(|test| Suite::Test("gpu-core", test));
+    let suites =
+        ["conformance", "meaning", "portable", "cpu"].map(|test| Suite::Test("gpu-core", test));
     Ok([Run::on("cpu").env("GPU_CXX", clang).suites(suites)].into())
 }
 
