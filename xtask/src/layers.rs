@@ -12,9 +12,6 @@ use proc_macro2::{Delimiter, TokenStream, TokenTree};
 /// Each uses only those after it. The files beside `lib.rs` come last.
 const LAYERS: [&str; 6] = ["api", "launch", "memory", "queue", "order", "backend"];
 
-/// The one folder whose files still form cycles among themselves.
-const TANGLED: &str = "in a cycle: backend::cpu::";
-
 #[derive(Debug, clap::Args)]
 pub struct Args {}
 
@@ -31,13 +28,9 @@ struct Module {
 pub fn run(Args {}: Args) -> Result<()> {
     let mut modules = BTreeMap::new();
     read(Path::new("gpu-core/src"), &[], &mut modules)?;
-    let mut faults = faults(&modules);
-    faults.retain(|fault| !fault.starts_with(TANGLED));
+    let faults = faults(&modules);
     ensure!(faults.is_empty(), "{}", faults.join("\n"));
-    println!(
-        "gpu-core's {} modules depend one way, but within backend::cpu",
-        modules.len()
-    );
+    println!("gpu-core's {} modules depend one way", modules.len());
     Ok(())
 }
 

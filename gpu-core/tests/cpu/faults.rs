@@ -91,6 +91,22 @@ fn fault_reaches_the_streams_and_events_that_come_after_it_and_no_others() -> Re
 }
 
 #[test]
+fn fault_that_the_pool_has_come_across_does_not_reach_an_earlier_event() -> Result<()> {
+    let kernels = kernels()?;
+    let Fixture { device, stream, .. } = &kernels;
+    let (kernel, mut data) = (kernels.kernel("fail_assertion")?, stream.zeros::<i32>(64)?);
+    let before = stream.record()?;
+    // SAFETY: the kernel reads one element.
+    unsafe { stream.launch(&kernel, LaunchConfig::new(1, 64), (&mut data,))? };
+    // Giving this back takes a wait for the kernel.
+    drop(data);
+    device.trim()?;
+    before.synchronize()?;
+    assert_error(stream.synchronize(), ErrorKind::KernelFault, &["fail_assertion"]);
+    Ok(())
+}
+
+#[test]
 fn fault_reaches_a_stream_that_reads_the_kernels_output() -> Result<()> {
     let kernels = kernels()?;
     let Fixture { device, stream, .. } = &kernels;

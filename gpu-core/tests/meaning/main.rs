@@ -153,13 +153,13 @@ fn a_fault_ends_the_blocks_that_wait_for_its_block() {
 fn the_host_writes_static_variables() {
     let device = gpu_testkit::device();
     let text =
-        "static __device__ int a = 1; static __constant__ int b[2]; namespace { __device__ int c; }
+        "static __device__ int a = 1; static __constant__ int b[2]; namespace n { static __device__ int c; }
         __global__ void k(int* out) { out[0] = a + b[1] + c; }";
     let Some(library) = build(&device, "statics", text) else {
         return;
     };
     let stream = device.stream().unwrap();
-    for (name, values) in [("a", &[10][..]), ("b", &[0, 200]), ("c", &[3000])] {
+    for (name, values) in [("a", &[10][..]), ("b", &[0, 200]), ("n::c", &[3000])] {
         stream
             .write(&mut library.global::<i32>(name).unwrap(), values)
             .unwrap();

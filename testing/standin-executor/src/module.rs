@@ -43,9 +43,15 @@ impl Module {
 
     /// The twin's memory for a global.
     pub fn global(&self, symbol: &str) -> Result<Range<usize>, String> {
-        let buffer = self
-            .twin()?
-            .global::<u8>(symbol)
+        // NVRTC mangles a static variable in its own way.
+        let own = self
+            .image()
+            .globals()
+            .iter()
+            .find(|global| global.symbol() == symbol);
+        let twin = self.twin()?;
+        let buffer = (twin.global::<u8>(symbol))
+            .or_else(|error| own.map_or(Err(error), |global| twin.global(global.name())))
             .map_err(|error| error.to_string())?;
         let start = buffer.device_ptr().map_err(|error| error.to_string())? as usize;
         Ok(start..start + buffer.len())

@@ -42,3 +42,20 @@ pub(super) struct Place {
     pub trips: u32,
     pub at: u32,
 }
+
+pub(super) const LANES: usize = 32;
+
+/// Takes the lowest lane out of a mask. A macro, since this is the innermost loop of the scheduler,
+/// and users' tests run it unoptimised.
+macro_rules! for_lanes {
+    ($lane:ident in $mask:expr => $body:block) => {{
+        let mut rest: u32 = $mask;
+        while rest != 0 {
+            let $lane = rest.trailing_zeros() as usize % LANES;
+            rest &= rest - 1;
+            $body
+        }
+    }};
+}
+
+pub(super) use for_lanes;

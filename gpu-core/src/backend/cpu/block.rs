@@ -11,16 +11,15 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
 use std::{io, ptr};
 
-use super::abi::{self, Entry, Work};
-use super::check::POISON;
+use super::abi::{self, Entry, LANES, Work};
 use super::convergence::Pace;
 use super::fault::{Fault, Position};
 use super::fibre::{self, Context, Stack};
-use super::grid::Shape;
-use super::memory::{Mapping, page_size};
+use super::machine::{self, page_size};
+use super::memory::{Mapping, POISON};
+use super::shape::Shape;
 use super::signals::{self, Landing, SignalStack};
-use super::waiting::{self, Backlog, Crowd};
-use super::warp::{LANES, Warp};
+use super::warp::Warp;
 
 pub(super) const MAX_THREADS: usize = 1024;
 /// The most that any NVIDIA GPU gives a block.
@@ -41,7 +40,6 @@ pub(super) struct Job<'a> {
     pub checking: bool,
     /// Set when another block has failed, which this one may be waiting for.
     pub abandoned: &'a AtomicBool,
-    pub crowd: Crowd,
 }
 
 /// What an image may assume stays the same on one operating-system thread.
@@ -77,15 +75,14 @@ pub(super) fn can_run_here() -> bool {
 /// With them is the number of their stacks.
 static IDLE: Mutex<(Vec<Fibres>, usize)> = Mutex::new((Vec::new(), 0));
 
-/// Runs the blocks that `next` hands out, numbered with x fastest, until it has no more. Its
-/// argument tells that blocks are waiting for those not yet started.
+/// Gives `drive` a scheduler for the job, and turns a crash of its kernel into a fault.
 ///
 /// # Safety
 ///
 /// The job is a launch that the kernel can soundly run, with at most [`MAX_THREADS`] in a block.
-pub(super) unsafe fn run(
+pub(super) unsafe fn with_scheduler(
     job: &Job<'_>,
-    next: &mut dyn FnMut(bool) -> Option<Range<u64>>,
+    drive: impl FnOnce(&mut Scheduler<'_>) -> Result<(), Stop>,
 ) -> Result<(), Fault> {
     let dynamic_shared = LOCAL.try_with(|local| {
         if local.get().is_none() {
@@ -124,13 +121,8 @@ pub(super) unsafe fn run(
         fibres,
         desperate: false,
     };
-    let mut backlog = Backlog { piece: 0..0, next };
     // SAFETY: only the kernel can crash, and it runs only while `home` is waiting.
-    let finished = unsafe {
-        signals::catching(scheduler.landing, || {
-            job.crowd.join(|| scheduler.run(&mut backlog))
-        })
-    };
+    let finished = unsafe { signals::catching(scheduler.landing, || drive(&mut scheduler)) };
     // Otherwise some fibres are in the middle of a kernel, and are dropped with it.
     match finished {
         Ok(()) => scheduler.fibres.give_back(),
@@ -170,7 +162,7 @@ impl Fibres {
     /// No thread may be in the middle of a kernel.
     pub fn give_back(self) {
         let mut idle = IDLE.lock().unwrap_or_else(PoisonError::into_inner);
-        if idle.1 < MAX_IDLE_STACKS || idle.0.len() < super::machine::cores() {
+        if idle.1 < MAX_IDLE_STACKS || idle.0.len() < machine::cores() {
             idle.1 += self.stacks.len() + 1;
             idle.0.push(self);
         }
@@ -199,15 +191,6 @@ pub(super) struct Scheduler<'a> {
 }
 
 impl Scheduler<'_> {
-    fn run(&mut self, backlog: &mut Backlog<'_>) -> Result<(), Stop> {
-        while backlog.has_more(false) {
-            if self.begin(&mut backlog.piece, u64::MAX)?.is_some() {
-                waiting::finish(self, backlog, &self.job.crowd)?;
-            }
-        }
-        Ok(())
-    }
-
     /// Takes up to `limit` blocks from `blocks` and runs them. Returns a pace if the last stalled.
     pub fn begin(&mut self, blocks: &mut Range<u64>, limit: u64) -> Result<Option<Pace>, Stop> {
         let [width, height, _] = self.work.grid.map(u64::from);

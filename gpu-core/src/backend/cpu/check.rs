@@ -10,13 +10,12 @@ use std::sync::{PoisonError, RwLock};
 use std::{io, slice};
 
 use super::fault::Fault;
-use super::grid::Shape;
 use super::library::Kernel;
-use super::memory::{Mapping, page_size, pointer};
+use super::machine::page_size;
+use super::memory::{Mapping, POISON, pointer};
+use super::shape::Shape;
 use crate::Result;
 
-/// NaN in every float type, and -1 or the maximum in every integer type.
-pub(super) const POISON: u8 = 0xff;
 const GUARD_BYTES: usize = 1 << 20;
 
 /// By their first byte.

@@ -6,9 +6,8 @@
 use std::cmp::Ordering;
 use std::ptr;
 
-use super::abi::{self, Place};
+use super::abi::{self, LANES, Place, for_lanes};
 use super::fibre::Context;
-use super::warp::{LANES, for_lanes};
 
 /// How many reads of volatile memory count as one poll.
 const READS_IN_A_POLL: u32 = 64;

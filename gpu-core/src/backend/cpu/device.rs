@@ -6,9 +6,9 @@ use std::sync::Arc;
 use gpu_image::{GlobalInfo, Image, KernelInfo, Target};
 
 use super::block::{MAX_SHARED_BYTES, MAX_THREADS};
-use super::grid::Shape;
 use super::library::Module;
 use super::memory::{self, Mapping};
+use super::shape::Shape;
 use super::stream::{Event, Job, Stream};
 use super::{check, machine};
 use crate::backend::{

@@ -12,7 +12,8 @@ use std::{io, ptr};
 use corosensei::stack::valgrind::ValgrindStackRegistration;
 
 use super::abi::{self, Entry, Work};
-use super::memory::{Mapping, page_size};
+use super::machine::page_size;
+use super::memory::Mapping;
 
 /// CUDA allows a thread 512 KiB of local memory. The rest is for calls into the C library.
 pub(super) const STACK_BYTES: usize = 576 << 10;

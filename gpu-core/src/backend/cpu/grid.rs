@@ -4,59 +4,16 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use super::block::{self, Job};
+use super::block::Job;
 use super::fault::Fault;
 use super::library::Kernel;
+use super::shape::{Shape, WORTH_SHARING};
+use super::waiting::{self, Crowd};
 use super::workers::{self, Pieces};
 use crate::{Error, ErrorKind, Result};
 
-/// A launch that is shorter than this is over before a sleeping core could join in.
-const WORTH_SHARING: Duration = Duration::from_micros(40);
 /// Bounds a piece of the grid, so that a fault elsewhere is noticed soon.
 const PIECE_THREADS: u64 = 1 << 19;
-
-/// The geometry of a launch.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Shape {
-    pub grid: [u32; 3],
-    pub block: [u32; 3],
-    pub shared_bytes: u32,
-}
-
-impl Shape {
-    pub(super) fn blocks(&self) -> u64 {
-        self.grid.into_iter().map(u64::from).product()
-    }
-
-    /// In one block.
-    pub(super) fn threads(&self) -> u64 {
-        self.block.into_iter().map(u64::from).product()
-    }
-}
-
-/// A kernel's recent time for one block, in nanoseconds.
-pub(super) struct Cost(AtomicU64);
-
-impl Cost {
-    /// Until it has been timed, a kernel is taken to be slow.
-    pub fn unknown() -> Self {
-        Self(AtomicU64::new(WORTH_SHARING.as_nanos() as u64))
-    }
-
-    fn of(&self, blocks: u64) -> Duration {
-        Duration::from_nanos(self.0.load(Ordering::Relaxed).saturating_mul(blocks))
-    }
-
-    /// Falls slowly, since running a long launch alone loses more than sharing a short one.
-    fn learn(&self, time: Duration, blocks: u64) {
-        if let Some(measured) = (time.as_nanos() as u64).checked_div(blocks) {
-            self.0.store(
-                measured.max(self.0.load(Ordering::Relaxed) / 2),
-                Ordering::Relaxed,
-            );
-        }
-    }
-}
 
 impl Kernel {
     /// Runs the grid to its end. `arguments` are packed as the kernel's parameters say.
@@ -95,12 +52,12 @@ impl Kernel {
             arguments,
             checking,
             abandoned: &abandoned,
-            crowd: Default::default(),
         };
+        let crowd = Crowd::default();
 
         if blocks.remaining() == 1 {
             // SAFETY: the caller's promises.
-            return unsafe { block::run(&job, &mut |_| blocks.take(1)) };
+            return unsafe { waiting::run(&job, &crowd, &mut |_| blocks.take(1)) };
         }
         if self.cost.of(blocks.remaining()) < WORTH_SHARING {
             // The arguments may make it slower this time, so the clock has the last word.
@@ -115,7 +72,7 @@ impl Kernel {
                 Some(piece)
             };
             // SAFETY: the caller's promises.
-            unsafe { block::run(&job, &mut next)? };
+            unsafe { waiting::run(&job, &crowd, &mut next)? };
             self.cost.learn(elapsed, taken);
             if blocks.remaining() == 0 {
                 return Ok(());
@@ -133,7 +90,7 @@ impl Kernel {
                     .filter(|_| !abandoned.load(Ordering::Relaxed))
             };
             // SAFETY: the caller's promises.
-            if let Err(fault) = unsafe { block::run(&job, &mut next) } {
+            if let Err(fault) = unsafe { waiting::run(&job, &crowd, &mut next) } {
                 _ = first_fault.set(fault);
                 abandoned.store(true, Ordering::Relaxed);
             }

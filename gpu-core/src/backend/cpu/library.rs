@@ -13,7 +13,7 @@ use gpu_image::{Image, KernelInfo};
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_LOCAL, RTLD_NOW};
 
 use super::abi::Entry;
-use super::grid::Cost;
+use super::shape::Cost;
 use crate::{Error, ErrorKind, Result};
 
 /// A kernel of a loaded image.

@@ -4,8 +4,6 @@ use std::fs;
 use std::path::Path;
 use std::sync::LazyLock;
 
-use super::memory::page_size;
-
 /// The cores that this process may use.
 pub(super) fn cores() -> usize {
     static CORES: LazyLock<usize> =
@@ -57,4 +55,9 @@ pub(super) fn name() -> String {
             )
         })
         .unwrap_or_else(|| format!("{} CPU", std::env::consts::ARCH))
+}
+
+pub(super) fn page_size() -> usize {
+    // SAFETY: a query with no pointers.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
 }

@@ -12,11 +12,6 @@ use crate::{Error, ErrorKind, Result};
 /// The share of a copy or a fill that is worth waking a core for.
 const PIECE_BYTES: usize = 2 << 20;
 
-pub(super) fn page_size() -> usize {
-    // SAFETY: a query with no pointers.
-    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
-}
-
 /// Zeroed pages, which take up memory only once they are touched.
 pub(super) struct Mapping {
     start: usize,
@@ -169,3 +164,6 @@ fn in_pieces(bytes: usize, work: impl Fn(u64, usize) + Sync) {
         }
     });
 }
+
+/// NaN in every float type, and -1 or the maximum in every integer type.
+pub(super) const POISON: u8 = 0xff;

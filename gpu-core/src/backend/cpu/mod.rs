@@ -17,6 +17,7 @@ cfg_select! {
         mod library;
         mod machine;
         mod memory;
+        mod shape;
         mod signals;
         mod stream;
         mod waiting;
@@ -25,7 +26,7 @@ cfg_select! {
 
         pub(crate) use device::{count, open};
         #[cfg(feature = "offload")]
-        pub(crate) use {grid::Shape, library::{Kernel, Program, load_math_library}};
+        pub(crate) use {shape::Shape, library::{Kernel, Program, load_math_library}};
     }
     _ => {
         pub(crate) fn count() -> crate::Result<u32> {

@@ -10,8 +10,8 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 use std::{hint, mem};
 
-use super::grid::Shape;
 use super::library::Kernel;
+use super::shape::Shape;
 use super::{block, check, machine, memory};
 use crate::backend::{Fill, HostFn, RawKernel, Transfer};
 use crate::{Error, ErrorKind, Result};

@@ -10,8 +10,9 @@ use std::time::{Duration, Instant};
 use std::{mem, ptr, thread};
 
 use super::abi::Entry;
-use super::block::{Fibres, Scheduler, Stop};
+use super::block::{self, Fibres, Job, Scheduler, Stop};
 use super::convergence::Pace;
+use super::fault::Fault;
 
 /// What the largest GPU holds at once: 304 units of 2,048 threads, in up to 32 blocks each.
 const UNITS: u64 = 304;
@@ -23,14 +24,14 @@ const DOUBLINGS: u32 = 16;
 const LONG: Duration = Duration::from_millis(100);
 
 /// The blocks that one core has still to start.
-pub(super) struct Backlog<'a> {
-    pub piece: Range<u64>,
+struct Backlog<'a> {
+    piece: Range<u64>,
     /// Its argument tells that the blocks already started are waiting for more.
-    pub next: &'a mut dyn FnMut(bool) -> Option<Range<u64>>,
+    next: &'a mut dyn FnMut(bool) -> Option<Range<u64>>,
 }
 
 impl Backlog<'_> {
-    pub fn has_more(&mut self, waited_for: bool) -> bool {
+    fn has_more(&mut self, waited_for: bool) -> bool {
         if self.piece.is_empty() {
             self.piece = (self.next)(waited_for).unwrap_or_default();
         }
@@ -66,7 +67,7 @@ impl Crowd {
     }
 
     /// Counts the calling core in while it does `work`.
-    pub fn join<R>(&self, work: impl FnOnce() -> R) -> R {
+    fn join<R>(&self, work: impl FnOnce() -> R) -> R {
         self.votes().cores += 1;
         let result = work();
         let mut votes = self.votes();
@@ -74,6 +75,29 @@ impl Crowd {
         votes.start_again();
         result
     }
+}
+
+/// Runs the blocks that `next` hands out, numbered with x fastest, until it has no more.
+///
+/// # Safety
+///
+/// As for [`block::with_scheduler`].
+pub(super) unsafe fn run(
+    job: &Job<'_>,
+    crowd: &Crowd,
+    next: &mut dyn FnMut(bool) -> Option<Range<u64>>,
+) -> Result<(), Fault> {
+    let mut backlog = Backlog { piece: 0..0, next };
+    let drive = |scheduler: &mut Scheduler<'_>| {
+        while backlog.has_more(false) {
+            if scheduler.begin(&mut backlog.piece, u64::MAX)?.is_some() {
+                finish(scheduler, &mut backlog, crowd)?;
+            }
+        }
+        Ok(())
+    };
+    // SAFETY: the contract is the same.
+    crowd.join(|| unsafe { block::with_scheduler(job, drive) })
 }
 
 /// A block that has started, and its copy of what blocks on one core share.
@@ -85,7 +109,7 @@ struct Parked {
 
 /// Finishes the scheduler's block, which has stalled, and any others that it takes to do so.
 #[cold]
-pub(super) fn finish(
+fn finish(
     scheduler: &mut Scheduler<'_>,
     backlog: &mut Backlog<'_>,
     crowd: &Crowd,

@@ -2,26 +2,9 @@
 
 use std::ptr;
 
-use super::abi;
+use super::abi::{self, LANES, for_lanes};
 use super::convergence::{Pace, Watch};
 use super::fibre::Context;
-
-pub(super) const LANES: usize = 32;
-
-/// Takes the lowest lane out of a mask. A macro, since this is the innermost loop of the scheduler,
-/// and users' tests run it unoptimised.
-macro_rules! for_lanes {
-    ($lane:ident in $mask:expr => $body:block) => {{
-        let mut rest: u32 = $mask;
-        while rest != 0 {
-            let $lane = rest.trailing_zeros() as usize % LANES;
-            rest &= rest - 1;
-            $body
-        }
-    }};
-}
-
-pub(super) use for_lanes;
 
 /// Each live lane is in exactly one of the other masks.
 pub(super) struct Warp {

@@ -42,14 +42,26 @@ impl Offload {
     ///
     /// The program is loaded from this image.
     unsafe fn point_managed(&self, program: &Program, image: &Image) -> Result<()> {
-        for (global, storage) in image.globals().iter().filter_map(|global| Some((global, global.storage()?))) {
+        for (global, storage) in image
+            .globals()
+            .iter()
+            .filter_map(|global| Some((global, global.storage()?)))
+        {
             // SAFETY: the global's own symbol is a pointer, and `address` outlives the copy.
             unsafe {
-                let (to, address) = (self.find_global(program, global)?, self.find_global(program, storage)?);
+                let (to, address) = (
+                    self.find_global(program, global)?,
+                    self.find_global(program, storage)?,
+                );
                 let from = (&raw const address).expose_provenance() as u64;
                 let stream = self.create_stream()?;
-                let copied = self.copy(stream, Transfer::with_host(true, to, from, size_of_val(&address)));
-                copied.and(self.synchronize_stream(stream)).and(self.destroy_stream(stream))?;
+                let copied = self.copy(
+                    stream,
+                    Transfer::with_host(true, to, from, size_of_val(&address)),
+                );
+                copied
+                    .and(self.synchronize_stream(stream))
+                    .and(self.destroy_stream(stream))?;
             }
         }
         Ok(())
