@@ -115,12 +115,15 @@ impl Event {
         if !timeline.has_finished(ticket) {
             timeline.conclude(ticket, waited.clone().map(|()| true))?;
         }
+        if timeline.has_failed_after(ticket) {
+            return waited;
+        }
         timeline.peek().and(waited)
     }
 
     fn conclude(&self, finished: Result<bool>) -> Result<bool> {
         let finished = self.timeline().conclude(self.stamp.ticket, finished)?;
-        if finished {
+        if finished && !self.timeline().has_failed_after(self.stamp.ticket) {
             self.timeline().report()?;
         }
         Ok(finished)

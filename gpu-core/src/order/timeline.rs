@@ -15,6 +15,8 @@ pub(crate) struct Timeline {
     /// The latest node's ticket, as a hint for the pool.
     issued: AtomicU64,
     failure: Mutex<Option<Error>>,
+    /// The ticket whose wait brought the failure, or 0 if none did.
+    failed_by: AtomicU64,
     /// Spares every successful wait the lock.
     failed: AtomicBool,
 }
@@ -45,7 +47,7 @@ impl Timeline {
         match finished {
             Ok(false) => return Ok(false),
             Ok(true) => {}
-            Err(error) if error.kind() == ErrorKind::KernelFault => self.fail(error),
+            Err(error) if error.kind() == ErrorKind::KernelFault => self.keep(error, ticket),
             Err(error) => return Err(error),
         }
         self.completed.fetch_max(ticket, Release);
@@ -55,10 +57,24 @@ impl Timeline {
     /// Keeps a failure, unless an earlier one is waiting.
     #[cold]
     pub fn fail(&self, error: Error) {
+        self.keep(error, 0);
+    }
+
+    #[cold]
+    fn keep(&self, error: Error, ticket: u64) {
         if let Ok(mut kept) = process::lock(&self.failure) {
+            let earlier = kept
+                .as_ref()
+                .map_or(ticket, |_| self.failed_by.load(Relaxed));
+            self.failed_by.store(ticket.min(earlier), Relaxed);
             kept.get_or_insert(error);
             self.failed.store(true, Release);
         }
+    }
+
+    /// Whether a failure is kept that only a wait for later work than `ticket` has met.
+    pub fn has_failed_after(&self, ticket: u64) -> bool {
+        self.failed.load(Acquire) && self.failed_by.load(Relaxed) > ticket
     }
 
     /// Returns the kept failure, once.

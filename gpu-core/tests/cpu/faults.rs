@@ -102,7 +102,11 @@ fn fault_that_the_pool_has_come_across_does_not_reach_an_earlier_event() -> Resu
     drop(data);
     device.trim()?;
     before.synchronize()?;
-    assert_error(stream.synchronize(), ErrorKind::KernelFault, &["fail_assertion"]);
+    assert_error(
+        stream.synchronize(),
+        ErrorKind::KernelFault,
+        &["fail_assertion"],
+    );
     Ok(())
 }
 
