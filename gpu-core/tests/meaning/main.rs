@@ -154,7 +154,7 @@ fn the_host_writes_static_variables() {
     let device = gpu_testkit::device();
     let text =
         "static __device__ int a = 1; static __constant__ int b[2]; namespace n { static __device__ int c; }
-        __global__ void k(int* out) { out[0] = a + b[1] + c; }";
+        __global__ void k(int* out) { out[0] = a + b[1] + n::c; }";
     let Some(library) = build(&device, "statics", text) else {
         return;
     };
