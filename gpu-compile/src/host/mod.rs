@@ -98,6 +98,8 @@ impl Toolchain {
         target: &Target,
     ) -> Result<Image> {
         const PREPROCESSED: &str = "__gpu_kernels.ii";
+        const MODULE: &str = "__gpu_kernels.ll";
+        const OBJECT: &str = "__gpu_kernels.o";
         const LINKED: &str = "__gpu_kernels.so";
 
         let family = self.family()?;
@@ -125,7 +127,7 @@ impl Toolchain {
         let preprocessed = String::from_utf8_lossy(&preprocessed);
         let mut rewritten = rewrite::rewrite(&preprocessed, family, false)?;
         fs::write(staged.join(options::SCRIPT_NAME), options::SCRIPT).map_err(scratch_failed)?;
-        let link = options::link(family, &self.program, source.is_fast_math());
+        let link = options::link(family, source.is_fast_math());
         let build = |name: &str, text: &str, output: &str, extra: &[&str]| {
             fs::write(staged.join(name), text).map_err(scratch_failed)?;
             self.run(
@@ -136,7 +138,22 @@ impl Toolchain {
         if family == Family::Clang {
             let module = build(PREPROCESSED, &rewritten.text, "-", &ir::OPTIONS)?;
             let module = ir::adapt(&String::from_utf8_lossy(&module), ir::Machine::Cpu);
-            build("__gpu_kernels.ll", &module, LINKED, &[])?;
+            // Asked to link too, clang would start a second copy of itself, which takes 25 ms.
+            if let Some(lld) = options::lld(&self.program) {
+                build(MODULE, &module, OBJECT, &["-c"])?;
+                let mut linker = Command::new(lld);
+                let is_arm = target.to_string() == "aarch64";
+                linker.args(["-m", if is_arm { "aarch64linux" } else { "elf_x86_64" }]);
+                self.run(
+                    linker
+                        .current_dir(staged)
+                        .args([OBJECT, "-o", LINKED])
+                        .args(options::LINKER),
+                    source,
+                )?;
+            } else {
+                build(MODULE, &module, LINKED, &[])?;
+            }
         } else {
             let mut flat = Flat::new(&rewritten.text);
             let explain = |flat: &Flat, error: Error| {

@@ -1,6 +1,6 @@
 //! The compiler's command line. Nothing of the user's reaches it.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use gpu_image::Target;
 
@@ -12,6 +12,21 @@ pub(super) const SCRIPT_NAME: &str = "__gpu_kernels.ld";
 /// which g++ would start its sanitiser.
 pub(super) const SCRIPT: &str = "SECTIONS { .variables : { *(.data .data.* .rodata .rodata.*) } \
     /DISCARD/ : { *(.init_array.00099) } } INSERT AFTER .dynamic";
+
+/// For the linker itself.
+pub(super) const LINKER: [&str; 11] = [
+    "-shared",
+    "--eh-frame-hdr",
+    "--gc-sections",
+    "--build-id=none",
+    "--hash-style=gnu",
+    "-Bsymbolic",
+    "-znorelro",
+    "-znoseparate-code",
+    "-znoexecstack",
+    "-T",
+    SCRIPT_NAME,
+];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Family {
@@ -69,7 +84,7 @@ pub(super) fn common(family: Family, target: &Target, program: &Path) -> Result<
         Family::Clang => options.extend([triple, "-ferror-limit=200", "-fno-caret-diagnostics"]),
         Family::Gcc => options.extend(["-fmax-errors=200", "-fno-diagnostics-show-caret"]),
     }
-    if !native && (family == Family::Gcc || !has_lld(program)) {
+    if !native && (family == Family::Gcc || lld(program).is_none()) {
         let message = format!(
             "{} cannot build for {target} on this machine: install clang and lld",
             program.display()
@@ -80,7 +95,7 @@ pub(super) fn common(family: Family, target: &Target, program: &Path) -> Result<
 }
 
 /// The options that turn rewritten C++ into a shared object.
-pub(super) fn link(family: Family, program: &Path, fast_math: bool) -> Vec<&'static str> {
+pub(super) fn link(family: Family, fast_math: bool) -> Vec<&'static str> {
     let mut options = vec![
         "-shared",
         "-nostdlib",
@@ -100,8 +115,6 @@ pub(super) fn link(family: Family, program: &Path, fast_math: bool) -> Vec<&'sta
         // What no kernel reaches may use anything, defined or not.
         "-ffunction-sections",
         "-fdata-sections",
-        "-Wl,--gc-sections,--build-id=none,--hash-style=gnu,-Bsymbolic",
-        "-Wl,-z,norelro,-z,noseparate-code,-z,noexecstack",
     ];
     // Without fusing, a kernel gives the same bits under both compilers and on every CPU target.
     options.extend(if fast_math {
@@ -130,19 +143,15 @@ pub(super) fn link(family: Family, program: &Path, fast_math: bool) -> Vec<&'sta
     if family == Family::Gcc && cfg!(target_arch = "x86_64") {
         options.push("-mtls-dialect=gnu");
     }
-    let lld = family == Family::Clang && has_lld(program);
-    options.extend([
-        if lld { "-fuse-ld=lld" } else { "-fuse-ld=bfd" },
-        "-T",
-        SCRIPT_NAME,
-    ]);
+    options.push("-fuse-ld=bfd");
+    options.extend(LINKER.iter().flat_map(|&option| ["-Xlinker", option]));
     options
 }
 
-/// Whether clang will find lld, which it looks for beside itself and then on the path.
-fn has_lld(clang: &Path) -> bool {
-    clang
+/// The lld beside this clang, or else on the path.
+pub(super) fn lld(clang: &Path) -> Option<PathBuf> {
+    let beside = clang
         .canonicalize()
-        .is_ok_and(|real| real.with_file_name("ld.lld").is_file())
-        || find_program(&["ld.lld"]).is_some()
+        .map(|real| real.with_file_name("ld.lld"));
+    (beside.ok().filter(|lld| lld.is_file())).or_else(|| find_program(&["ld.lld"]))
 }
