@@ -4,10 +4,13 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Mutex;
 use std::sync::mpsc::{SendError, Sender, channel};
+use std::time::Duration;
 
 use crate::{Error, ErrorKind, Result, process};
 
 pub(crate) type Job = Box<dyn FnOnce() + Send>;
+
+static INBOX: Mutex<Option<Sender<Job>>> = Mutex::new(None);
 
 /// Starts a thread that sleeps while it has no job, and ends once its inbox has been dropped.
 pub(crate) fn worker(name: &str) -> Result<Sender<Job>> {
@@ -30,7 +33,6 @@ pub(crate) fn worker(name: &str) -> Result<Sender<Job>> {
 
 /// The inbox of the thread that serves callbacks, which starts on first need.
 pub(crate) fn inbox() -> Result<Sender<Job>> {
-    static INBOX: Mutex<Option<Sender<Job>>> = Mutex::new(None);
     let mut inbox = process::lock(&INBOX)?;
     match &*inbox {
         Some(sender) => Ok(sender.clone()),
@@ -47,6 +49,18 @@ pub(crate) fn later(job: impl FnOnce() + Send + 'static) {
             .unwrap_or_else(|SendError(job)| std::mem::forget(job)),
         Err(_) => std::mem::forget(job),
     }
+}
+
+/// Lets that thread finish the jobs that it has, which may hold memory. A user's waker may be
+/// keeping it, or be the caller, so the wait has a limit.
+pub(crate) fn catch_up() -> Result<()> {
+    let (sender, done) = channel::<()>();
+    let Some(inbox) = process::lock(&INBOX)?.clone() else {
+        return Ok(());
+    };
+    let _ = inbox.send(Box::new(move || drop(sender)));
+    let _ = done.recv_timeout(Duration::from_secs(1));
+    Ok(())
 }
 
 /// Runs a long job on a thread of its own, or here if none can be started.

@@ -90,6 +90,7 @@ impl Device {
     /// Gives back the memory that no buffer uses, and the graphs that batches have cached. It waits
     /// for any work that still touches them.
     pub fn trim(&self) -> Result<()> {
+        crate::dispatch::catch_up()?;
         self.0.queues.forget_graphs(None)?;
         self.0.pool.release(&self.0.queues)?;
         self.0.pool.forget_peak()
