@@ -27,10 +27,6 @@ pub(crate) struct Code {
 impl Code {
     #[cold]
     pub fn blame(&self, error: Error) -> Error {
-        // A lost device is some earlier work's doing, and every call must tell of it alike.
-        if error.is_fatal() {
-            return error;
-        }
         error.context(format_args!("kernel `{}`", self.info.name()))
     }
 }

@@ -72,13 +72,16 @@ fn after_a_trap_the_first_error_is_kept_and_a_hundred_handles_drop_during_a_pani
         (error.kind(), error.is_fatal()),
         (ErrorKind::DeviceLost, true)
     );
+    // The trap may come so soon that its own launch reports it.
+    let first = error.to_string();
+    let first = first.trim_start_matches("kernel `explode`: ");
     for later in [
         f.stream.synchronize(),
         f.stream.zeros::<u8>(1).map(drop),
         f.device.stream().map(drop),
         f.device.trim().and(explode(&f)),
     ] {
-        assert_eq!(later.unwrap_err().to_string(), error.to_string());
+        assert_eq!(later.unwrap_err().to_string(), first);
     }
 }
 
