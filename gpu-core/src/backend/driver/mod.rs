@@ -8,6 +8,7 @@ mod vendor;
 
 pub(super) use backend::{Driver, STREAM_NON_BLOCKING};
 pub(super) use calls::{Calls, Raw, StreamCallback, output, with_shared_calls};
-pub(super) use graph::Executable;
 pub(super) use status::kind_of;
-pub(super) use vendor::{CAPTURE_MODE_RELAXED, Nodes, Vendor};
+pub(super) use vendor::{Nodes, Vendor};
+#[cfg(feature = "cuda")]
+pub(super) use {graph::Executable, vendor::CAPTURE_MODE_RELAXED};
