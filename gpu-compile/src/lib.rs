@@ -35,6 +35,7 @@ mod ir;
 mod lex;
 mod prepare;
 mod process;
+mod ptx;
 
 pub use build::Build;
 pub use compiler::Compiler;

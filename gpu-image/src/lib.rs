@@ -48,6 +48,6 @@ pub use format::Format;
 pub use image::Image;
 pub use kernel::{GlobalInfo, KernelInfo, Param, ParamKind};
 #[doc(hidden)]
-pub use ptx::{Effects, Program};
+pub use ptx::{Effects, Program, inline as inline_ptx};
 pub use source::Source;
 pub use target::{AmdArch, CpuArch, NvidiaArch, NvidiaScope, Target};

@@ -164,6 +164,7 @@ __GPU_HINTING __GPU_ALWAYS_INLINE void run_threads(__gpu_work* work, Arguments&&
     const unsigned width = work->block[0], height = work->block[1], depth = work->block[2];
     __gpu_current = work;
     __gpu_waited = false;
+    if constexpr (__gpu_has_own) __gpu_own.stack = __builtin_dwarf_cfa();
     gridDim.x = work->grid[0], gridDim.y = work->grid[1], gridDim.z = work->grid[2];
     blockDim.x = width, blockDim.y = height, blockDim.z = depth;
     blockIdx.y = work->block_index[1], blockIdx.z = work->block_index[2];

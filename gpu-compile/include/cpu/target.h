@@ -46,6 +46,8 @@ __gpu_state __thread __gpu_place* __gpu_innermost;
 static __thread uint3 blockIdx;
 static __thread dim3 blockDim, gridDim;
 static __thread int __gpu_patience;
+// PTX's carry flag, and where the thread's stack starts. They are kept if `__gpu_has_own` is made true.
+static __thread struct { bool carry; const void* stack; } __gpu_own;
 static constexpr int __gpu_full_patience = 1024;
 static constexpr int warpSize = 32;
 
@@ -64,11 +66,14 @@ __GPU_ALWAYS_INLINE unsigned __gpu_wait(__gpu_operation operation, unsigned mask
     // The device learns who a thread is at its first wait.
     __gpu_work* work = __gpu_waited ? __gpu_current : __gpu_publish_position();
     __gpu_place* const innermost = __gpu_innermost;
+    decltype(__gpu_own) own;
+    if constexpr (__gpu_has_own) own = __gpu_own;
     const unsigned result = work->wait(work, operation, mask, value, lane);
     __asm__ volatile("" ::: "memory");
     threadIdx.x = x, threadIdx.y = y, threadIdx.z = z;
     __gpu_current = work;
     __gpu_waited = true;
+    if constexpr (__gpu_has_own) __gpu_own = own;
     if (__gpu_has_places) {
         __gpu_innermost = innermost;
         __asm__ volatile("" ::: "memory");

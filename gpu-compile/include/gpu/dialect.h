@@ -93,13 +93,6 @@
 #endif
 #define __assume(condition) __builtin_assume(condition)
 
-#ifdef __GPU_AMD
-// Each inline PTX statement becomes a call to this, so only one that a kernel reaches is an error.
-extern "C" __device__ void __gpu_inline_ptx() __attribute__((error(
-    "inline PTX runs only on NVIDIA GPUs; guard it with `#ifdef GPU_TARGET_NVIDIA`, or, if a test "
-    "of __CUDA_ARCH__ guards it, define __CUDA_ARCH__ lower")));
-#endif
-
 #endif
 
 #if defined(__GPU_NVIDIA)

@@ -6,9 +6,7 @@ use std::{env, fs};
 
 use gpu_image::{Image, NvidiaArch, NvidiaScope, Target};
 
-use super::{
-    clang_options, code_object_option, finish, refuse_undefined, rejected, with_instantiations,
-};
+use super::{clang_options, code_object_option, finish, front_end, refuse_undefined, rejected};
 use crate::ir::{self, Machine};
 use crate::prepare::{MAIN, Translation};
 use crate::process::{file_identity, find_program, run};
@@ -226,18 +224,18 @@ impl Targeted {
             .chain(fixed)
             .chain(clang_options(translation.source().is_fast_math()))
             .collect();
-        let module = run(MAIN, &with_instantiations(translation), &front)?;
+        let nvidia = matches!(self.target, Target::Nvidia(_));
+        let machine = if nvidia {
+            Machine::Nvidia
+        } else {
+            Machine::Amd
+        };
+        let (module, refusals) = front_end(translation, machine, |text, extra| {
+            run(MAIN, text, &[&front, extra].concat())
+        })?;
         let module = String::from_utf8_lossy(&module);
 
-        let nvidia = matches!(self.target, Target::Nvidia(_));
-        let adapted = ir::adapt(
-            &module,
-            if nvidia {
-                Machine::Nvidia
-            } else {
-                Machine::Amd
-            },
-        );
+        let adapted = ir::adapt(&module, machine);
         let build = |module: &str, options: &[&str]| {
             run(
                 "__gpu_main.ll",
@@ -248,7 +246,7 @@ impl Targeted {
         let adapted = ir::spread(adapted, |module| {
             build(module, &["-O1", "-w", "-S", "-emit-llvm"])
         })?;
-        let code = build(&adapted, &["-O3", "-w"])?;
+        let code = build(&adapted, &["-O3", "-w"]).map_err(|error| refusals.explain(error))?;
         if nvidia {
             refuse_undefined(&code)?;
         }

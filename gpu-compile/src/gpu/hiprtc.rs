@@ -11,9 +11,7 @@ use gpu_dylib::Search;
 use gpu_image::{AmdArch, Image, Target};
 use hip_sys::{Rtc, hiprtcProgram, hiprtcResult};
 
-use super::{
-    Strings, c_string, clang_options, code_object_option, finish, rejected, with_instantiations,
-};
+use super::{Strings, c_string, clang_options, code_object_option, finish, front_end, rejected};
 use crate::ir::{self, Machine};
 use crate::prepare::{MAIN, Translation};
 use crate::process::file_identity;
@@ -127,7 +125,9 @@ impl Hiprtc {
         let headers: Vec<_> = translation.headers().collect();
         let as_ir =
             |program: Program| program.fetch(rtc.hiprtcGetBitcodeSize, rtc.hiprtcGetBitcode);
-        let module = as_ir(run(&with_instantiations(translation), &headers, &front)?)?;
+        let (module, refusals) = front_end(translation, Machine::Amd, |text, extra| {
+            as_ir(run(text, &headers, &[&front, extra].concat())?)
+        })?;
         let module = String::from_utf8_lossy(&module);
         let adapted = ir::spread(ir::adapt(&module, Machine::Amd), |module| {
             as_ir(run(
@@ -136,7 +136,8 @@ impl Hiprtc {
                 &[&back[..], &stop, &["-O1", "-S", "-emit-llvm"]].concat(),
             )?)
         })?;
-        let code = run(&adapted, &[], &[&back[..], &["-O3"]].concat())?;
+        let code = run(&adapted, &[], &[&back[..], &["-O3"]].concat());
+        let code = code.map_err(|error| refusals.explain(error))?;
         finish(
             &code.fetch(rtc.hiprtcGetCodeSize, rtc.hiprtcGetCode)?,
             &module,

@@ -9,7 +9,7 @@ use std::ffi::{CString, c_char, c_int};
 use gpu_image::{Image, Target};
 
 use crate::prepare::Translation;
-use crate::{Error, ErrorKind, Result, ir};
+use crate::{Error, ErrorKind, Result, ir, ptx};
 
 /// An array of C strings.
 struct Strings {
@@ -101,6 +101,22 @@ fn with_instantiations(translation: &Translation) -> String {
         translation.main(),
         lines.collect::<String>()
     )
+}
+
+/// Makes IR of the source, with its inline PTX translated. `clang` takes text and more options.
+fn front_end(
+    translation: &Translation,
+    machine: ir::Machine,
+    clang: impl Fn(&str, &[&str]) -> Result<Vec<u8>>,
+) -> Result<(Vec<u8>, ptx::Refusals)> {
+    let main = with_instantiations(translation);
+    let (translated, refusals) = if translation.has_ptx {
+        let preprocessed = clang(&main, &ptx::PREPROCESS)?;
+        ptx::translate(&String::from_utf8_lossy(&preprocessed), machine)
+    } else {
+        Default::default()
+    };
+    Ok((clang(&translated.unwrap_or(main), &[])?, refusals))
 }
 
 /// Makes an image of what clang built from `module`.

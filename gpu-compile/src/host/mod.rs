@@ -4,7 +4,6 @@
 //! no system header, C++ library or start file. So one clang builds every CPU target, and builds it
 //! the same on any machine.
 
-mod assembly;
 mod edges;
 mod guard;
 pub(crate) mod options;

@@ -30,7 +30,7 @@ pub(super) fn image(
             "the C++ compiler or its linker is too old: install g++ 12 or clang++ 14, or later";
         return Err(Error::new(ErrorKind::NoCompiler, message));
     }
-    rewritten.inline_ptx.check(&linked.undefined)?;
+    rewritten.inline_ptx.check(&linked.undefined.join(" "))?;
     // The C library's functions come at load time, but nothing will define the source's own.
     let is_own =
         |symbol: &&&str| symbol.starts_with("_Z") || rewritten.own_functions.contains(**symbol);

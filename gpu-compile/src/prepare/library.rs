@@ -38,6 +38,7 @@ const KNOWN: &[(Origin, &[&str], &str)] = &[
     (Origin::Cuda, &["fp8.h"], "cuda_fp8.h"),
     (Origin::Cuda, &["math/constants.h"], "math_constants.h"),
     (Origin::Cuda, &["complex.h"], "cuComplex.h"),
+    (Origin::Cuda, &["tensor_cores.h"], "mma.h crt/mma.h"),
     (
         Origin::Cuda,
         &["groups.h"],
@@ -128,7 +129,6 @@ const KNOWN: &[(Origin, &[&str], &str)] = &[
          cuda_gl_interop.h GL/* pybind11/* Python.h opencv2/* gtest/* \
          helper_cuda.h helper_functions.h helper_timer.h helper_string.h helper_image.h helper_gl.h",
     ),
-    (Origin::NvidiaOnly, &["tensor_cores.h"], "mma.h crt/mma.h"),
     (
         Origin::NvidiaOnly,
         &[],

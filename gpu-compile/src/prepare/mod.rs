@@ -40,6 +40,8 @@ pub(crate) struct Translation<'a> {
     /// The included headers that only the toolkit has.
     nvidia_only: Vec<String>,
     kinds: HashMap<String, Vec<ParamKind>>,
+    /// Whether the source may have inline PTX.
+    pub(crate) has_ptx: bool,
 }
 
 /// Compiles a source as it is or, failing that, with the fewest changes that keep its meaning.
@@ -69,7 +71,7 @@ pub(crate) fn build(
             .zip(&files)
             .zip(edits)
             .map(|(((_, text), file), edits)| {
-                lex::edit(text, [&edits[..], &survey::edits(file, target)].concat()) + "\n"
+                lex::edit(text, [&edits[..], &survey::edits(file)].concat()) + "\n"
             });
         Translation::new(
             source,
@@ -197,6 +199,7 @@ impl<'a> Translation<'a> {
             ),
             headers,
             kinds: signatures::kinds(files, survey),
+            has_ptx: survey.has_ptx,
             replaceable: from_cuda.map(|(&name, _)| name.to_owned()).collect(),
             nvidia_only: survey
                 .includes

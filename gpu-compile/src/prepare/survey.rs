@@ -3,12 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fmt::Write;
 
-use gpu_image::Target;
-
 use super::forms::Edits;
 use super::gather::{header_names, unquote};
 use super::library::{self, Known};
-use crate::lex::{Lexed, Token, group_end, text_at};
+use crate::lex::{Lexed, Token, text_at};
 
 pub(super) struct Survey<'a> {
     /// The well-known headers that it includes.
@@ -19,6 +17,8 @@ pub(super) struct Survey<'a> {
     macros: BTreeSet<&'a str>,
     /// Whether it replaces the global `operator new`.
     has_heap: bool,
+    /// Whether it may have inline PTX.
+    pub(super) has_ptx: bool,
 }
 
 impl<'a> Survey<'a> {
@@ -32,6 +32,7 @@ impl<'a> Survey<'a> {
             declared: HashSet::new(),
             macros: BTreeSet::new(),
             has_heap: false,
+            has_ptx: false,
         };
         for file in files {
             let names = header_names(file).filter_map(|token| unquote(token.text));
@@ -57,6 +58,7 @@ impl<'a> Survey<'a> {
                 continue;
             }
             self.used.insert(token.text);
+            self.has_ptx |= crate::ptx::may_start(&tokens[at..]);
             let (before, next) = (text_at(tokens, at.wrapping_sub(1)), text_at(tokens, at + 1));
             let defined = matches!(next, "{" | ":")
                 && matches!(before, "struct" | "class" | "namespace" | ")");
@@ -119,6 +121,8 @@ impl<'a> Survey<'a> {
                     .any(|word| self.used.contains(word))
                     && !self.has_heap,
             ),
+            ("gpu/addresses.h", uses(&crate::ptx::ADDRESS_FUNCTIONS)),
+            ("gpu/ptx/all.h", self.has_ptx),
             ("gpu/packed_integers.h", uses(&["__v"])),
             (
                 "gpu/math/rounding.h",
@@ -204,53 +208,8 @@ impl<'a> Survey<'a> {
     }
 }
 
-/// What a file needs changed for the target's compilers, whatever it holds.
-pub(super) fn edits(file: &Lexed, target: &Target) -> Edits {
-    let mut edits: Edits = file
-        .odd_spaces
-        .iter()
-        .map(|span| (span.clone(), " ".into()))
-        .collect();
-    if matches!(target, Target::Amd(_)) {
-        edits.extend(file.runs().flat_map(replace_inline_ptx));
-    }
-    edits
-}
-
-/// Edits that turn each inline PTX statement into a call that is an error if a kernel reaches it.
-/// Clang would reject its operands wherever it stood.
-fn replace_inline_ptx(tokens: &[Token]) -> Edits {
-    let mut edits = Vec::new();
-    let mut at = 0;
-    while at < tokens.len() {
-        let start = at;
-        at += 1;
-        if !matches!(tokens[start].text, "asm" | "__asm" | "__asm__") {
-            continue;
-        }
-        while matches!(
-            text_at(tokens, at),
-            "volatile" | "__volatile" | "__volatile__" | "inline"
-        ) {
-            at += 1;
-        }
-        let instruction = text_at(tokens, at + 1)
-            .trim_start_matches(['"', ' '])
-            .split([' ', '"'])
-            .next()
-            .unwrap_or_default();
-        // AMD's mnemonics have underscores where PTX has dots, and its comments start with `;`.
-        let is_ptx = instruction.contains(['.', '{', '@'])
-            || matches!(instruction, "trap;" | "exit;" | "brkpt;");
-        if text_at(tokens, at) == "(" && is_ptx {
-            at = group_end(tokens, at);
-            edits.push((tokens[start].span(), "__gpu_inline_ptx()".to_owned()));
-            edits.extend(
-                tokens[start + 1..at]
-                    .iter()
-                    .map(|token| (token.span(), String::new())),
-            );
-        }
-    }
-    edits
+/// What a file needs changed for every compiler, whatever it holds.
+pub(super) fn edits(file: &Lexed) -> Edits {
+    let spaces = file.odd_spaces.iter();
+    spaces.map(|span| (span.clone(), " ".into())).collect()
 }

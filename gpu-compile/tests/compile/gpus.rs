@@ -165,7 +165,7 @@ fn an_error_shows_the_users_file_line_and_text() {
 }
 
 #[test]
-fn inline_ptx_and_tensor_cores_are_named_as_nvidia_only() {
+fn what_only_nvidia_has_is_named_as_that() {
     with_each_gpu(|compiler, target| match target {
         Target::Nvidia(_) => assert_eq!(
             kernel_names(
@@ -206,7 +206,7 @@ fn nvidias_own_headers_serve_a_source_that_needs_more_than_ours() {
         skip!("no toolkit headers beside the folder in GPU_NVRTC_LIBRARY");
     }
     let tensor_cores = "#include <cstdint>\n#include <cuda/std/limits>\n#include <mma.h>\nusing namespace nvcuda::wmma;\n\
-        __global__ void k(half* x, int64_t n) { fragment<matrix_a, 16, 16, 16, half, row_major> a; load_matrix_sync(a, x, n); }";
+        __global__ void k(int* x, int64_t n) { fragment<matrix_a, 8, 8, 32, experimental::precision::s4, row_major> a; load_matrix_sync(a, x, n); }";
     let clusters = "#include <cooperative_groups.h>\n__global__ void k() { cooperative_groups::this_cluster().sync(); }";
     for text in [tensor_cores, clusters] {
         assert_eq!(

@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use crate::{compile, kernel_names, write};
 
 pub const INLINE_PTX: &str = r#"
-#define LANE(out) asm volatile("mov.u32 %0, %%laneid;" \
+#define LANE(out) asm volatile("mov.u32 %0, %%pm0;" \
                                : "=r"(out))
 __global__ void k(unsigned* x) { LANE(*x); }"#;
 
@@ -53,9 +53,8 @@ pub fn check_error_report(compiler: &Compiler) {
 }
 
 pub fn check_nvidia_only(compiler: &Compiler) {
-    let tensor_cores = "#include <mma.h>\nusing namespace nvcuda;\n__global__ void k() { wmma::fragment<wmma::accumulator, 16, 16, 16, float> f; }";
     let random = "#include <curand_kernel.h>\n__global__ void k(curandState* state) {}";
-    for text in [INLINE_PTX, tensor_cores, random] {
+    for text in [INLINE_PTX, random] {
         let error = compiler.compile(&Source::new(text)).unwrap_err();
         assert!(
             error.kind() == ErrorKind::Compile && error.to_string().contains("NVIDIA"),

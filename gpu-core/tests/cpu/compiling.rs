@@ -148,11 +148,3 @@ fn global_that_needs_code_to_initialise_it_is_refused() {
         &["constant initialiser"],
     );
 }
-
-#[test]
-fn inline_ptx_is_said_to_be_nvidia_only() {
-    assert_rejected(
-        r#"__global__ void k(int* x) { asm("mov.u32 %0, %%smid;" : "=r"(*x)); }"#,
-        &["NVIDIA-only"],
-    );
-}

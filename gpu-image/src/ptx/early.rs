@@ -45,7 +45,7 @@ pub(super) fn edit_kernel(body: &Body<'_>, few_blocks: u32) -> Option<Vec<Edit>>
     // Every thread must wait, or else the grid could end before the grids that it follows.
     let first = all.iter().find(|it| {
         let leaves = matches!(it.opcode, "bra" | "brx" | "ret" | "exit" | "trap" | "call");
-        leaves || it.is_labelled || it.is_predicated || reach(it) != Reach::Nothing
+        leaves || it.is_labelled || it.guard.is_some() || reach(it) != Reach::Nothing
     })?;
     let release = format!(
         "{{ .reg .b32 %gpu_core_<3>; .reg .pred %gpu_core_few; mov.u32 %gpu_core_0, %nctaid.x; \

@@ -5,7 +5,8 @@
 
 use std::collections::HashMap;
 
-use super::body::{Body, Instruction, Operand};
+use super::body::Body;
+use super::statement::{Instruction, Operand};
 
 /// What a kernel may do to memory that outlives it. A mask has a bit for each parameter.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

@@ -63,6 +63,11 @@ impl<'a> Lexer<'a> {
         self.at
     }
 
+    /// The text from `start` to the end of the last token.
+    pub fn since(&self, start: usize) -> &'a [u8] {
+        self.text.get(start..self.at).unwrap_or_default()
+    }
+
     pub fn next(&mut self) -> Token<'a> {
         self.skip_blanks();
         let start = self.at;

@@ -7,8 +7,10 @@ mod body;
 mod declaration;
 mod early;
 mod effects;
+pub mod inline;
 mod lexer;
 mod program;
+mod statement;
 
 use std::borrow::Cow;
 

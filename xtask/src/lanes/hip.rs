@@ -44,7 +44,7 @@ fn hip_suites() -> [Suite; 2] {
 fn hardware(_: &Build) -> Result<Plan> {
     require_gpu("AMD", &["/dev/kfd"])?;
     let run = Run::on("hip").suites(DEVICE_SUITES).suites(hip_suites());
-    Ok([run.suites([super::ALONE])].into())
+    Ok([run.suites([super::PTX, super::ALONE])].into())
 }
 
 type Install = fn(&Build, Run, Option<&Path>) -> Result<Run>;

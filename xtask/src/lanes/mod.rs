@@ -144,6 +144,9 @@ pub const DEVICE_SUITES: [Suite; 5] = [
     Suite::Package("gpu-kernels"),
 ];
 
+/// Inline PTX. A stand-in would only run the CPU's build of it again.
+const PTX: Suite = Suite::Test("gpu-core", "ptx");
+
 /// The tests that count or take all of a GPU's memory.
 const ALONE: Suite = Suite::Some(
     "gpu-core",
@@ -200,8 +203,8 @@ fn cpu(_: &Build) -> Result<Plan> {
 
 fn cpu_clang(_: &Build) -> Result<Plan> {
     let clang = fetch::program(&["clang++-22", "clang++"])?;
-    let suites =
-        ["conformance", "meaning", "portable", "cpu"].map(|test| Suite::Test("gpu-core", test));
+    let suites = ["conformance", "meaning", "portable", "ptx", "cpu"]
+        .map(|test| Suite::Test("gpu-core", test));
     Ok([Run::on("cpu").env("GPU_CXX", clang).suites(suites)].into())
 }
 
@@ -228,16 +231,17 @@ fn cuda(_: &Build) -> Result<Plan> {
     require_gpu("NVIDIA", &["/dev/nvidiactl", "/dev/dxg"])?;
     Ok([Run::on("cuda")
         .suites(DEVICE_SUITES)
-        .suites([CUDA_UNITS, ALONE])]
+        .suites([PTX, CUDA_UNITS, ALONE])]
     .into())
 }
 
 /// The vendors' real compilers, which need no GPU.
 fn compilers(build: &Build) -> Result<Plan> {
     let run = |label| {
-        Run::on("cpu")
-            .label(label)
-            .suites([Suite::Package("gpu-compile")])
+        Run::on("cpu").label(label).suites([
+            Suite::Package("gpu-compile"),
+            Suite::Some("gpu-core", "ptx", &["compilers::"]),
+        ])
     };
     let mut plan = Plan::default();
     for (name, folder) in [("nvrtc12", nvrtc12()), ("nvrtc13", nvrtc13())] {

@@ -37,9 +37,6 @@ __GPU_FN void __threadfence() { __nvvm_membar_gl(); }
 __GPU_FN void __threadfence_system() { __nvvm_membar_sys(); }
 __GPU_FN void __trap() { __builtin_trap(); }
 __GPU_FN long long clock64() { return __nvvm_read_ptx_sreg_clock64(); }
-__GPU_FN size_t __cvta_generic_to_shared(const void* pointer) {
-    return (size_t)(const __attribute__((address_space(3))) void*)pointer;
-}
 
 __GPU_FN unsigned __activemask() {
     unsigned mask;

@@ -8,11 +8,11 @@ mod shared;
 use std::collections::HashSet;
 use std::ops::Range;
 
-use super::assembly::Statements;
 use super::options::Family;
 use super::tokens::Tokens;
 use super::{guard, places};
-use crate::Result;
+use crate::ir::Machine;
+use crate::{Result, ptx};
 
 /// Keeps a definition that only the host refers to, through both the compiler and the linker.
 pub(super) const KEEP: &str = "__attribute__((used, retain))";
@@ -37,7 +37,7 @@ const OPERATORS: [&str; 8] = [
 ];
 
 /// Whether parentheses after this word are anything but a parameter list.
-pub(super) fn is_specifier(word: &str) -> bool {
+pub(crate) fn is_specifier(word: &str) -> bool {
     ATTRIBUTES.contains(&word) || OPERATORS.contains(&word)
 }
 
@@ -45,7 +45,7 @@ pub(crate) struct Rewritten {
     pub(crate) text: String,
     /// The unqualified names of `__device__`, `__constant__` and `__managed__` variables.
     pub(super) globals: HashSet<String>,
-    pub(super) inline_ptx: Statements,
+    pub(super) inline_ptx: ptx::Refusals,
     /// The names that the source calls or declares as functions, and the embedded headers lack.
     pub(super) own_functions: HashSet<String>,
     pub(super) has_places: bool,
@@ -53,17 +53,21 @@ pub(crate) struct Rewritten {
 
 /// `hooked` tells whether g++ will be told to call hooks at volatile accesses.
 pub(crate) fn rewrite(preprocessed: &str, family: Family, hooked: bool) -> Result<Rewritten> {
+    let (translated, inline_ptx) = ptx::translate(preprocessed, Machine::Cpu);
     let mut rewriter = Rewriter {
-        tokens: Tokens::new(preprocessed),
+        tokens: Tokens::new(translated.as_deref().unwrap_or(preprocessed)),
         globals: HashSet::new(),
         scopes: Vec::new(),
         dynamic_shared: HashSet::new(),
         shared_templates: HashSet::new(),
         statement: 0,
         has_places: false,
+        has_own: false,
         hooked,
     };
-    let inline_ptx = Statements::set_aside(&mut rewriter.tokens)?;
+    rewriter.has_own = (0..rewriter.tokens.len()).any(|at| {
+        ptx::needs_own_state(rewriter.tokens.get(at)) && !rewriter.tokens.is_embedded(at)
+    });
     rewriter.has_places = places::are_needed(&rewriter.tokens);
     let (mut called, mut embedded) = (HashSet::new(), HashSet::new());
     for at in 0..rewriter.tokens.len() {
@@ -112,6 +116,7 @@ struct Rewriter<'a> {
     /// The first token of the current statement or declaration.
     statement: usize,
     has_places: bool,
+    has_own: bool,
     hooked: bool,
 }
 
@@ -134,6 +139,7 @@ impl<'a> Rewriter<'a> {
                 None => self.static_shared(at),
             },
             "__gpu_has_places" => self.tokens.replace(at, self.has_places.to_string()),
+            "__gpu_has_own" => self.tokens.replace(at, self.has_own.to_string()),
             "__gpu_is_hooked" => self.tokens.replace(at, self.hooked.to_string()),
             "__gpu_state" => self.tokens.replace(
                 at,
@@ -364,7 +370,7 @@ mod tests {
                 false,
             )
         };
-        for piece in ["asm ", "__device__ a {} ", "__shared__ int a,"] {
+        for piece in ["__device__ a {} ", "__shared__ int a,"] {
             let error = rewritten(piece).err().expect(piece).to_string();
             assert!(error.contains("a.cu:7: a declaration"), "{error}");
         }
