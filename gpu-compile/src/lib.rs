@@ -36,8 +36,10 @@ mod lex;
 mod prepare;
 mod process;
 mod ptx;
+mod tools;
 
 pub use build::Build;
 pub use compiler::Compiler;
 pub use error::{Error, ErrorKind, Result};
 pub use gpu_image::{Bundle, Image, Source, Target, Unit};
+pub use tools::{find_clang, self_contained};

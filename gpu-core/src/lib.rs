@@ -39,7 +39,6 @@
 //! | Feature | Default | Effect |
 //! |---|---|---|
 //! | `cuda`, `hip`, `offload`, `cpu` | on | The back ends |
-//! | `cudarc-version` | on | Picks cudarc's version feature. Turn it off if your program picks one. |
 //! | `dlpack` | off | DLPack import and export |
 //! | `tracing` | off | A `tracing` span, at trace level, for each launch, copy, wait, load and compile |
 
@@ -64,8 +63,9 @@ mod trace;
 #[cfg(feature = "dlpack")]
 pub use api::dlpack;
 pub use api::{
-    Args, AsView, AsViewMut, Buffer, BufferArg, Device, Event, Graph, HostBuffer, HostRead,
-    HostWrite, Kernel, KernelArg, KernelArgs, Library, Pending, RawScope, Stream, View, ViewMut,
+    Args, AsView, AsViewMut, Buffer, BufferArg, Capture, Device, Event, Graph, HostBuffer,
+    HostRead, HostWrite, Kernel, KernelArg, KernelArgs, Library, Pending, RawScope, Stream, View,
+    ViewMut,
 };
 pub use backend::KernelLimits;
 pub use backend::info::{DeviceInfo, Limits};

@@ -40,6 +40,7 @@ impl Format {
             [b'C', b'C', b'O', b'B', ..] => Ok(Self::OffloadBundle),
             _ if bytes.starts_with(b"__CLANG_OFFLOAD_BUNDLE__") => Ok(Self::OffloadBundle),
             _ if bytes.starts_with(bundle::SIGNATURE) => Ok(Self::Bundle),
+            _ if bytes.starts_with(bundle::HEADING.as_bytes()) => Ok(Self::Bundle),
             _ if ptx::is_ptx(bytes) => Ok(Self::Ptx),
             _ => Err(error!(InvalidImage, "not a kernel image: {}", guess(bytes))),
         }

@@ -87,8 +87,23 @@ impl Stream {
     /// A buffer of `len` zeros. In a capture, each replay zeroes it again.
     pub fn zeros<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
         let buffer = self.alloc(len)?;
-        memory::zero(self.queue(), &buffer.allocation)?;
+        memory::fill(self.queue(), Span::whole(&buffer.allocation), 0)?;
         Ok(buffer)
+    }
+
+    /// Queues setting every byte of `to`.
+    ///
+    /// ```
+    /// # let stream = gpu_core::Device::open("cpu")?.stream()?;
+    /// let mut x = stream.zeros::<i16>(3)?;
+    /// stream.fill_bytes(&mut x.slice_mut(1..)?, 0xff)?;
+    /// assert_eq!(stream.download(&x)?, [0, -1, -1]);
+    /// # Ok::<(), gpu_core::Error>(())
+    /// ```
+    pub fn fill_bytes<T: Pod>(&self, to: &mut impl AsViewMut<T>, byte: u8) -> Result<()> {
+        let to = to.as_view_mut().0.span;
+        self.shared().must_own(to.device(), "the buffer")?;
+        memory::fill(self.queue(), to, byte)
     }
 
     /// A new buffer that holds a copy of `data`.

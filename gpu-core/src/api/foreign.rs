@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::args::KernelArgs;
+use super::args::{BufferArg, KernelArgs};
 use super::device::Device;
 use super::stream::Stream;
 use crate::backend::{RawContext, RawStream};
-use crate::launch::ArgList;
+use crate::launch::{ArgList, MemoryArg};
 use crate::queue::{Foreign, Node, Operation};
 use crate::{Error, Result};
 
@@ -108,6 +108,33 @@ impl Stream {
                 .submit(Operation::Lend(&mut once), buffers.uses())
         })?;
         value.ok_or_else(|| Error::unsupported("other libraries' work"))
+    }
+
+    /// Orders the stream as if it used `&buffer` or `&mut buffer` at this point, and queues nothing.
+    ///
+    /// Call it before and after work that reaches the buffer through its [address](crate::View::address).
+    /// That work then follows other streams' uses, and their later ones and the reuse of the memory
+    /// follow it. A capture keeps the buffer where it is. Unlike `device_ptr`, this leaves the stream
+    /// free to hold work back, so other libraries need [`raw`](Self::raw) too.
+    ///
+    /// ```
+    /// # use gpu_core::{AsView, Device, LaunchConfig};
+    /// # let device = Device::open("cpu")?;
+    /// let (stream, other) = (device.stream()?, device.stream()?);
+    /// let set = device.compile("__global__ void set(int* x) { *x = 7; }")?.kernel("set")?;
+    /// let mut x = other.zeros::<i32>(1)?;
+    /// stream.declare(&mut x)?;
+    /// // SAFETY: one thread writes one element, in order with its other uses.
+    /// unsafe { stream.launch(&set, LaunchConfig::new(1, 1), (x.as_view().address(),))? };
+    /// stream.declare(&mut x)?;
+    /// assert_eq!(other.download(&x)?, [7]);
+    /// # Ok::<(), gpu_core::Error>(())
+    /// ```
+    pub fn declare<'a, T>(&self, buffer: impl BufferArg<'a, T>) -> Result<()> {
+        let MemoryArg { span, access } = buffer.into_memory();
+        self.shared().must_own(span.device(), "the buffer")?;
+        let uses = [span.used(access)].into_iter();
+        self.queue().submit(Operation::Declare, uses).map(drop)
     }
 
     /// Like [`with_raw`](Self::with_raw), but a capture keeps `work`, and calls it on each replay.

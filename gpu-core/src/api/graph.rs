@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::device::Device;
 use super::stream::Stream;
-use crate::queue::{Operation, Plan};
+use crate::queue::{Operation, Plan, Recorder};
 use crate::trace::span;
 use crate::{Error, Result};
 
@@ -55,10 +55,59 @@ impl Stream {
         work: impl FnOnce() -> Result<(), E>,
     ) -> Result<Graph, E> {
         span!("capture");
-        Ok(Graph {
-            plan: Arc::new(self.queue().capture(work)?),
-            device: self.device().clone(),
+        let capture = self.begin_capture()?;
+        work()?;
+        Ok(capture.finish()?)
+    }
+
+    /// Like [`capture`](Self::capture), for work that no closure can hold. It records what this
+    /// thread queues on the stream until the result is finished or dropped.
+    ///
+    /// ```
+    /// # let stream = gpu_core::Device::open("cpu")?.stream()?;
+    /// let mut x = stream.upload(&[1u8])?;
+    /// let capture = stream.begin_capture()?;
+    /// stream.write(&mut x, &[2])?;
+    /// let graph = capture.finish()?;
+    /// assert_eq!(stream.download(&x)?, [1]);
+    /// graph.launch(&stream)?;
+    /// assert_eq!(stream.download(&x)?, [2]);
+    /// # Ok::<(), gpu_core::Error>(())
+    /// ```
+    pub fn begin_capture(&self) -> Result<Capture> {
+        Ok(Capture {
+            recorder: self.queue().capture()?,
+            stream: self.clone(),
         })
+    }
+}
+
+/// An open capture, from [`Stream::begin_capture`]. It belongs to the thread that began it, and
+/// dropping it discards what was recorded.
+#[must_use]
+pub struct Capture {
+    recorder: Recorder,
+    stream: Stream,
+}
+
+impl Capture {
+    /// The stream whose work is being recorded.
+    pub fn stream(&self) -> &Stream {
+        &self.stream
+    }
+
+    /// Stops recording.
+    pub fn finish(self) -> Result<Graph> {
+        Ok(Graph {
+            plan: Arc::new(self.recorder.finish()?),
+            device: self.stream.device().clone(),
+        })
+    }
+}
+
+impl fmt::Debug for Capture {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Capture(of {:?})", self.stream)
     }
 }
 

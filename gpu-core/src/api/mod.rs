@@ -22,7 +22,7 @@ pub use device::Device;
 pub use event::Event;
 pub use foreign::RawScope;
 pub use future::Pending;
-pub use graph::Graph;
+pub use graph::{Capture, Graph};
 pub use host::{HostBuffer, HostRead, HostWrite};
 pub use kernel::Kernel;
 pub use library::Library;

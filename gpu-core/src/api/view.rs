@@ -94,6 +94,16 @@ impl<'a, T: Pod> View<'a, T> {
         self.span.allocation.expose().map(|()| self.address())
     }
 
+    /// The same elements, to write. It is for a wrapper that keeps track of borrows by itself.
+    ///
+    /// # Safety
+    ///
+    /// While a call uses the result, no other thread may be in a call that uses these elements, and
+    /// the host must not have borrowed them.
+    pub unsafe fn assume_mut(self) -> ViewMut<'a, T> {
+        ViewMut(self)
+    }
+
     /// The elements in `range`.
     pub fn slice(&self, range: impl RangeBounds<usize>) -> Result<Self> {
         let start = match range.start_bound() {

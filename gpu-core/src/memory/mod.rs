@@ -11,4 +11,4 @@ pub(crate) use allocation::{Allocation, HostBorrow, Owner, Span, byte_size};
 pub(crate) use module::Module;
 pub use pool::PoolStats;
 pub(crate) use shared::Shared;
-pub(crate) use transfer::{copy, read, write, zero, zeroed_vec};
+pub(crate) use transfer::{copy, fill, read, write, zeroed_vec};

@@ -26,17 +26,17 @@ pub(crate) fn zeroed_vec<T: Pod>(len: usize) -> Result<Vec<T>> {
     })
 }
 
-/// The allocation must be of the queue's device.
-pub(crate) fn zero(queue: &Queue, allocation: &Arc<Allocation>) -> Result<()> {
-    span!("zeros", bytes = allocation.bytes);
-    let (to, value, bytes) = (allocation.address, 0, allocation.bytes);
+/// The span must be of the queue's device.
+pub(crate) fn fill(queue: &Queue, span: Span<'_>, value: u8) -> Result<()> {
+    span!("zeros", bytes = span.bytes);
+    let (to, bytes) = (span.address(), span.bytes);
     if bytes == 0 {
         return Ok(());
     }
     let fill = || Operation::Node(Node::Fill(Fill { to, value, bytes }));
-    let uses = [allocation.used(Access::Write).through(0)];
+    let uses = [span.used(Access::Write).through(0)];
     let submit = || queue.submit(fill(), uses.into_iter()).map(drop);
-    allocation.device.with_room(submit)
+    span.device().with_room(submit)
 }
 
 /// Copies between spans of one length. One of them must be of `device`, which is the queue's.

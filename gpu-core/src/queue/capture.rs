@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::mem::ManuallyDrop;
 use std::ops::Range;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use super::footprint::Footprint;
@@ -23,6 +24,7 @@ thread_local! {
 }
 
 struct Recording {
+    name: *const (),
     slot: *const Slot,
     drafts: Vec<Draft>,
     /// By the resource's own address.
@@ -96,39 +98,50 @@ pub(super) fn refuse_overtaking(uses: &[Use<'_>]) -> Result<()> {
     Ok(())
 }
 
-/// Records what `work` submits to the slot.
-pub(super) fn capture<E: From<Error>>(
-    queues: &Arc<Queues>,
-    slot: &Slot,
-    work: impl FnOnce() -> Result<(), E>,
-) -> Result<Plan, E> {
-    /// Ends the capture, on an error or a panic too.
-    struct Close<'a>(&'a mut Option<Recording>);
-    impl Drop for Close<'_> {
-        fn drop(&mut self) {
-            OPEN.with_borrow_mut(|open| {
-                *self.0 = open.pop();
-                open.shrink_to_fit();
-            });
-        }
+/// One of this thread's captures, which ends when this is dropped. Its queue must outlive it.
+pub(crate) struct Recorder {
+    queues: Arc<Queues>,
+    /// Its address tells the captures of a thread apart, and it keeps this on that thread.
+    name: Rc<()>,
+}
+
+impl Recorder {
+    pub(super) fn new(queues: &Arc<Queues>, slot: &Slot) -> Self {
+        let (queues, name) = (queues.clone(), Rc::new(()));
+        OPEN.with_borrow_mut(|open| {
+            open.push(Recording {
+                name: Rc::as_ptr(&name),
+                slot,
+                drafts: Vec::new(),
+                kept: HashMap::new(),
+                blanks: Vec::new(),
+                scratch: Vec::new(),
+                now: 0,
+            })
+        });
+        Self { queues, name }
     }
-    OPEN.with_borrow_mut(|open| {
-        open.push(Recording {
-            slot,
-            drafts: Vec::new(),
-            kept: HashMap::new(),
-            blanks: Vec::new(),
-            scratch: Vec::new(),
-            now: 0,
+
+    pub fn finish(self) -> Result<Plan> {
+        let plan = self.close().map(|recording| recording.finish(&self.queues));
+        self.queues.runtime.check()?;
+        plan.ok_or_else(|| Error::invalid("the capture has ended already"))
+    }
+
+    fn close(&self) -> Option<Recording> {
+        OPEN.with_borrow_mut(|open| {
+            let place = (open.iter()).position(|it| it.name == Rc::as_ptr(&self.name))?;
+            let recording = open.remove(place);
+            open.shrink_to_fit();
+            Some(recording)
         })
-    });
-    let mut recording = None;
-    let close = Close(&mut recording);
-    work()?;
-    drop(close);
-    let plan = recording.map(|recording| recording.finish(queues));
-    queues.runtime.check()?;
-    Ok(plan.ok_or_else(|| Error::invalid("the capture has ended already"))?)
+    }
+}
+
+impl Drop for Recorder {
+    fn drop(&mut self) {
+        self.close();
+    }
 }
 
 impl Recording {
@@ -149,6 +162,7 @@ impl Recording {
                 drafts.push(Draft::Done(Part::Foreign(Foreign::clone(foreign))))
             }
             Operation::Replay(plan) => drafts.extend(plan.parts.iter().cloned().map(Draft::Done)),
+            Operation::Declare => {}
             _ => return false,
         }
         for used in uses {

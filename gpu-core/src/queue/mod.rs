@@ -17,6 +17,7 @@ mod roster;
 mod slot;
 mod submit;
 
+pub(crate) use capture::Recorder;
 pub(crate) use footprint::Reach;
 pub(crate) use foreign::Foreign;
 pub(crate) use node::{Code, Node, Origin, Shape};

@@ -7,7 +7,7 @@ use crate::Result;
 use crate::backend::{HostFn, RawStream, Transfer};
 use crate::order::Marker;
 
-/// A capture records the first three. The rest have no meaning in a graph, and always run.
+/// A capture records the first three and the last. The rest have no meaning in a graph, and always run.
 pub(crate) enum Operation<'a> {
     Node(Node<'a>),
     Foreign(&'a Foreign),
@@ -23,4 +23,6 @@ pub(crate) enum Operation<'a> {
     Notify(HostFn),
     /// Nothing but the turn: the stream follows what conflicts with the uses, and they are marked.
     Mark,
+    /// Like `Mark`, for work that hides its uses. It submits nothing, and a capture keeps the uses.
+    Declare,
 }

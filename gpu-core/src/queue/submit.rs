@@ -5,12 +5,12 @@ use std::sync::{Arc, MutexGuard};
 
 use smallvec::SmallVec;
 
-use super::capture;
+use super::capture::{self, Recorder};
 use super::footprint::Footprint;
 use super::foreign::Foreign;
 use super::node::Node;
 use super::operation::Operation;
-use super::plan::{Part, Plan};
+use super::plan::Part;
 use super::roster::{Queues, is_in_other_library};
 use super::slot::{Landmark, Slot, State};
 use crate::backend::{Direction, HostFn, RawStream};
@@ -72,6 +72,11 @@ impl Queue {
             let offer = |print: &Footprint<'_>| self.hold_or_run(&mut turn, node, print);
             return Footprint::with(node.reach(), uses, offer);
         }
+        if matches!(operation, Operation::Declare)
+            && let Some(turn) = self.try_turn(uses.clone())
+        {
+            return Ok(turn.line.latest());
+        }
         self.gather(operation, uses)
     }
 
@@ -124,7 +129,7 @@ impl Queue {
         }
         self.pass_landmark(&mut turn, &operation, uses)?;
         let stamp = mark(&mut turn, uses);
-        if !matches!(operation, Operation::Node(_)) {
+        if !matches!(operation, Operation::Node(_) | Operation::Declare) {
             self.slot.flush(&mut turn);
         }
         match operation {
@@ -147,7 +152,7 @@ impl Queue {
             // SAFETY: the queue keeps its stream alive.
             Operation::Await(event) => unsafe { event.precede(turn.raw) },
             Operation::Notify(function) => self.notify(&turn, function),
-            Operation::Mark => Ok(()),
+            Operation::Mark | Operation::Declare => Ok(()),
         }?;
         Ok(stamp)
     }
@@ -322,10 +327,10 @@ impl Queue {
         Ok(self.timeline().report().map(|()| value)?)
     }
 
-    /// Records the operations that `work` submits on this thread.
-    pub fn capture<E: From<Error>>(&self, work: impl FnOnce() -> Result<(), E>) -> Result<Plan, E> {
+    /// Starts to record the operations that this thread submits.
+    pub fn capture(&self) -> Result<Recorder> {
         process::check()?;
-        capture::capture(&self.queues, &self.slot, work)
+        Ok(Recorder::new(&self.queues, &self.slot))
     }
 
     pub fn is_recording(&self) -> bool {

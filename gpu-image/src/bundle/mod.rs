@@ -1,10 +1,12 @@
 //! Many images and their source, in memory and in one file.
 
+mod armour;
 mod codec;
 
 use std::cmp::Reverse;
 use std::path::Path;
 
+pub(crate) use armour::HEADING;
 pub(crate) use codec::SIGNATURE;
 
 use crate::container::{fatbin, offload_bundle};
@@ -45,7 +47,7 @@ impl Bundle {
         limits::check(bytes.len(), MAX_BUNDLE_BYTES, "bytes")?;
         let format = Format::detect(bytes)?;
         let units = match format {
-            Format::Bundle => codec::decode(bytes),
+            Format::Bundle => armour::decode(bytes),
             Format::Fatbin => fatbin::parse(bytes),
             Format::OffloadBundle => offload_bundle::parse(bytes),
             _ => {

@@ -8,8 +8,6 @@ use serde_json::Value;
 use xshell::{Shell, TempDir, cmd};
 
 const APPLICATION: &str = include_str!("application.rs");
-/// The first TOML block under this heading is built as it is written, but for its paths.
-const CUDARC_RECIPE: (&str, &str) = ("docs/from-cudarc.md", "## Both in one program");
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -27,8 +25,6 @@ enum Check {
     Archives,
     /// Each feature of gpu-core compiles alone
     Features,
-    /// An application with its own cudarc version compiles
-    Cudarc,
 }
 
 /// A crate that is meant for a registry.
@@ -50,7 +46,6 @@ pub fn run(args: Args) -> Result<()> {
                 Check::Install => outside.install(),
                 Check::Archives => outside.archives(),
                 Check::Features => outside.features(),
-                Check::Cudarc => outside.cudarc(),
             }
             .with_context(|| format!("the check {check:?} failed"))?;
             println!("{check:?}: passed in {} s", start.elapsed().as_secs());
@@ -204,22 +199,6 @@ impl Outside {
             .run()?;
         }
         Ok(())
-    }
-
-    fn cudarc(&self) -> Result<()> {
-        let (page, heading) = CUDARC_RECIPE;
-        let page = self.sh.read_file(self.repository.join(page))?;
-        let recipe = page
-            .split_once(heading)
-            .and_then(|(_, rest)| rest.split_once("```toml")?.1.split_once("```"));
-        let (recipe, _) = recipe.with_context(|| format!("no TOML follows `{heading}`"))?;
-        let folder = quoted(self.repository.join("").display());
-        self.write_application(&recipe.replace("\"../", folder.trim_end_matches('"')))?;
-        Ok(cmd!(
-            self.sh,
-            "cargo check --quiet --manifest-path application/Cargo.toml"
-        )
-        .run()?)
     }
 
     fn write_application(&self, dependencies: &str) -> Result<()> {
