@@ -200,7 +200,12 @@ impl Allocation {
         );
         drop(claim);
         queues.wait_for(users.iter())?;
-        (writers.iter()).try_for_each(|stamp| queues.timeline(stamp).report())?;
+        for stamp in writers.iter() {
+            let timeline = queues.timeline(stamp);
+            if !timeline.has_failed_for_another(stamp.ticket) {
+                timeline.report()?;
+            }
+        }
         Ok(borrow)
     }
 

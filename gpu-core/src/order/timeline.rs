@@ -14,6 +14,8 @@ pub(crate) struct Timeline {
     completed: AtomicU64,
     /// The latest node's ticket, as a hint for the pool.
     issued: AtomicU64,
+    /// The last ticket of the streams that it served before.
+    inherited: AtomicU64,
     failure: Mutex<Option<Error>>,
     /// The ticket whose wait brought the failure, or 0 if none did.
     failed_by: AtomicU64,
@@ -72,9 +74,20 @@ impl Timeline {
         }
     }
 
+    /// Passes to a new stream, whose failures are nothing to the work up to `ticket`.
+    pub fn hand_over(&self, ticket: u64) {
+        self.inherited.store(ticket, Relaxed);
+    }
+
+    /// Whether a failure is kept that comes from a later stream than `ticket` does.
+    pub fn has_failed_for_another(&self, ticket: u64) -> bool {
+        self.failed.load(Acquire) && self.inherited.load(Relaxed) >= ticket
+    }
+
     /// Whether a failure is kept that only a wait for later work than `ticket` has met.
     pub fn has_failed_after(&self, ticket: u64) -> bool {
         self.failed.load(Acquire) && self.failed_by.load(Relaxed) > ticket
+            || self.has_failed_for_another(ticket)
     }
 
     /// Returns the kept failure, once.

@@ -95,7 +95,10 @@ impl Queues {
                 self.occupy(unsafe { Handle::new(&self.runtime, raw, adopted.is_some()) })?
             }
         };
-        self.slots[index].lock()?.leased = true;
+        let mut state = self.slots[index].lock()?;
+        state.leased = true;
+        (self.slots[index].timeline).hand_over(state.line.latest().ticket);
+        drop(state);
         self.slots[index].exposed.store(adopted.is_some(), Relaxed);
         self.leased.fetch_add(1, Relaxed);
         Ok(index)

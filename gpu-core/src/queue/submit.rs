@@ -217,7 +217,9 @@ impl Queue {
             // SAFETY: the queue keeps its stream alive.
             unsafe { fence.marker.precede(state.raw) }?;
             stamp.ticket = fence.ticket;
-        } else if let Err(error) = other.timeline.peek() {
+        } else if let Err(error) = other.timeline.peek()
+            && !other.timeline.has_failed_for_another(stamp.ticket)
+        {
             // The work that this stream builds on may be what failed.
             self.slot.timeline.fail(error);
         }

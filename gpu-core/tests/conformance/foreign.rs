@@ -107,6 +107,10 @@ fn an_adopted_buffers_owner_is_dropped_after_the_work_on_it() {
 
 #[test]
 fn a_host_function_runs_in_order_and_its_failures_reach_the_next_wait() {
+    // Another test's wait for the whole device would take the failures.
+    if gpu_testkit::ran_in_child() {
+        return;
+    }
     let f = fixture!();
     let (mut host, seen) = (
         f.device.pinned::<u32>(1).unwrap(),
@@ -137,6 +141,31 @@ fn a_host_function_runs_in_order_and_its_failures_reach_the_next_wait() {
         &["panicked"],
     );
     f.still_works();
+}
+
+#[test]
+fn a_failure_does_not_reach_what_an_earlier_dropped_stream_wrote() {
+    if gpu_testkit::ran_in_child() {
+        return;
+    }
+    let f = fixture!();
+    let (mut out, mut host) = (f.poisoned(8), f.device.pinned::<u32>(8).unwrap());
+    let dropped = f.other();
+    dropped.ramp(&mut out, 1).unwrap();
+    dropped.stream.copy(&mut host, &out).unwrap();
+    let event = dropped.stream.record().unwrap();
+    drop(dropped);
+    f.device.synchronize().unwrap();
+
+    // It takes the place of the dropped one.
+    let later = f.other().stream;
+    // SAFETY: the closure touches nothing.
+    supported!(unsafe { later.enqueue_host((), |_| Err(Error::new(ErrorKind::Io, "mine"))) });
+    std::thread::sleep(std::time::Duration::from_millis(50));
+    assert_eq!(f.get(&out), ramp(8, 1));
+    assert_eq!(*host.read().unwrap(), ramp(8, 1));
+    event.synchronize().unwrap();
+    refused(later.synchronize(), ErrorKind::Io, &["mine"]);
 }
 
 #[test]

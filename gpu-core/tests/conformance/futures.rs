@@ -57,6 +57,10 @@ fn dropped_futures_harm_nothing() {
 
 #[test]
 fn a_failure_is_still_reported_when_its_future_was_ready_and_never_awaited() {
+    // Another test's wait for the whole device would take the failure.
+    if gpu_testkit::ran_in_child() {
+        return;
+    }
     let f = fixture!();
     let zero = f.stream.zeros::<u32>(1).unwrap();
     let on_host = matches!(f.device.info().target, Target::Cpu(_));
