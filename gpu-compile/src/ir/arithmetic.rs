@@ -33,10 +33,11 @@ pub(super) fn define(line: &str, machine: Machine, intrinsics: &mut Intrinsics) 
                     return None;
                 }
                 true => shift(&t, operation, bits, a, b),
-                // The instruction itself gives these results, and guards would cost registers.
-                false if machine == Machine::Nvidia => return None,
                 false if constant.is_some_and(|divisor| divisor != 0 && divisor != -1) => {
                     return None;
+                }
+                false if machine == Machine::Nvidia && matches!(bits, 32 | 64) => {
+                    divide_on_nvidia(&t, operation, bits, (a, b), intrinsics)
                 }
                 false => divide(&t, operation, bits, a, b),
             }
@@ -108,6 +109,30 @@ fn divide(t: &str, operation: &str, bits: u32, a: &str, b: &str) -> Vec<String> 
     }
     steps.push(format!("select i1 {t}.zero, {ty} {ones}, {ty} {t}.value"));
     steps
+}
+
+/// The instruction itself gives these results, and guards would cost registers. It is enough that
+/// the optimiser learns nothing of the divisor from its use, as it would that it is not zero.
+fn divide_on_nvidia(
+    t: &str,
+    operation: &str,
+    bits: u32,
+    (a, b): (&str, &str),
+    intrinsics: &mut Intrinsics,
+) -> Vec<String> {
+    let (ty, register) = (format!("i{bits}"), if bits == 64 { 'l' } else { 'r' });
+    let name = format!("llvm.is.constant.{ty}");
+    intrinsics.insert((name.clone(), format!("declare i1 @{name}({ty})")));
+    vec![
+        format!("{t}.known = call i1 @{name}({ty} {b})"),
+        format!("{t}.some = icmp ne {ty} {b}, 0"),
+        format!("{t}.plain = select i1 {t}.known, i1 {t}.some, i1 false"),
+        format!(
+            "{t}.hidden = call {ty} asm \"\", \"={register},0\"({ty} {b}) nounwind willreturn memory(none)"
+        ),
+        format!("{t}.by = select i1 {t}.plain, {ty} {b}, {ty} {t}.hidden"),
+        format!("{operation} {ty} {a}, {t}.by"),
+    ]
 }
 
 /// Clang saturates at the target's own width, and gives 0 for NaN. NVIDIA makes narrow integers
