@@ -127,6 +127,9 @@ pub fn run(args: &Args) -> Result<Report> {
             reason.lines().next().unwrap_or_default()
         ));
     }
+    for warning in gpu_compile::omissions(&bundle) {
+        note(format_args!("warning: {warning}"));
+    }
     if kernels.is_empty() {
         note("warning: the bundle has no kernels; a template needs --instantiate");
     }

@@ -1,5 +1,6 @@
 //! The build script helper.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::{env, fs, thread};
 
@@ -172,6 +173,9 @@ impl Build {
             }
             Ok(())
         })?;
+        for warning in omissions(&bundle) {
+            println!("cargo::warning={}", warning.replace('\n', " "));
+        }
         let path = Path::new(&out).join(format!("{}.bundle", name.trim_end_matches(".bundle")));
         fs::write(&path, bundle.to_bytes())
             .map_err(|error| Error::io(format_args!("write {}", path.display()), error))
@@ -278,7 +282,7 @@ impl Build {
 
     fn compile_at_once(&self, source: &Gathered, targets: &[Target]) -> Vec<Result<Vec<Image>>> {
         let compile = |target| {
-            let compiler = Compiler::new(target).keep_ptx();
+            let compiler = Compiler::new(target).with_launches();
             self.clang
                 .iter()
                 .fold(compiler, Compiler::clang)
@@ -300,6 +304,30 @@ impl Build {
             finished.collect()
         })
     }
+}
+
+/// A sentence on each kernel that some image lacks. It is for `gpu build` too.
+#[doc(hidden)]
+pub fn omissions(bundle: &Bundle) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for unit in bundle.units() {
+        let mut lacking = BTreeMap::<_, (_, Vec<_>)>::new();
+        for image in unit.images() {
+            for (name, reason) in image.omissions() {
+                let targets = &mut lacking.entry(name).or_insert((reason, Vec::new())).1;
+                targets.push(image.target().to_string());
+                targets.dedup();
+            }
+        }
+        let file = unit.source().map_or("", Source::file_name);
+        warnings.extend(lacking.iter().map(|(name, (reason, targets))| match *reason {
+            prepare::NO_INSTANCE => format!(
+                "{file}: the template `{name}` has no instance, so each is compiled at run time; instantiate those that you need"
+            ),
+            _ => format!("{file}: `{name}` cannot be built for {}: {reason}", targets.join(", ")),
+        }));
+    }
+    warnings
 }
 
 fn parse(names: &[String]) -> Result<Vec<Target>> {

@@ -1,14 +1,14 @@
 //! Chooses a compiler for a target, and consults the cache.
 
 use std::cell::Cell;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use gpu_image::{Image, Source, Target};
 
 use crate::cache::{Cache, Key};
 use crate::gpu::{clang::Clang, hiprtc, nvrtc};
 use crate::host::Toolchain;
-use crate::prepare::{self, Gathered, Translation};
+use crate::prepare::{self, Extent, Gathered, Translation};
 use crate::{Error, ErrorKind, Result};
 
 /// Compiles sources for one target.
@@ -30,6 +30,18 @@ pub struct Compiler {
     driver_version: Option<u32>,
     clang: Option<PathBuf>,
     keep_ptx: bool,
+    extent: Extent,
+}
+
+/// What `gpu-core` needs of a compilation.
+#[doc(hidden)]
+#[derive(Debug)]
+pub struct Compiled {
+    /// With its headers as they were read.
+    pub source: Source,
+    pub image: Image,
+    /// The PTX that a cubin was made from.
+    pub ptx: Option<Image>,
 }
 
 impl Compiler {
@@ -40,6 +52,7 @@ impl Compiler {
             driver_version: None,
             clang: None,
             keep_ptx: false,
+            extent: Extent::Written,
         }
     }
 
@@ -62,22 +75,40 @@ impl Compiler {
         image.ok_or_else(|| Error::new(ErrorKind::Compile, "the compiler gave no code"))
     }
 
-    /// Like `compile`, with the PTX that a cubin was made from. It is for `gpu-core`.
+    /// Like `compile`. It is for `gpu-core`.
     #[doc(hidden)]
-    pub fn compile_with_ptx(&self, source: &Source) -> Result<(Image, Option<Image>)> {
+    pub fn compile_to_load(&self, source: &Source) -> Result<Compiled> {
         let compiler = Self {
             keep_ptx: matches!(self.target, Target::Nvidia(_)),
             ..self.clone()
         };
-        let mut images = compiler.images(&prepare::gather(source)?)?.into_iter();
+        let gathered = prepare::gather(source)?;
+        let mut images = compiler.images(&gathered)?.into_iter();
         let none = || Error::new(ErrorKind::Compile, "the compiler gave no code");
-        Ok((images.next().ok_or_else(none)?, images.next()))
+        Ok(Compiled {
+            source: (gathered.folders.iter()).fold(gathered.source, Source::include_dir),
+            image: images.next().ok_or_else(none)?,
+            ptx: images.next(),
+        })
     }
 
-    /// Keeps the PTX beside a cubin, for GPUs later than the target.
-    pub(crate) fn keep_ptx(self) -> Self {
+    /// Compiles only the kernels that a source instantiates, to load beside the others. If they would
+    /// then have their own copy of a variable, the image has them among its omissions too.
+    #[doc(hidden)]
+    pub fn instances_alone(self) -> Self {
+        Self {
+            extent: Extent::Instances,
+            ..self
+        }
+    }
+
+    /// Adds the instances that the source launches, and keeps the PTX beside a cubin, for GPUs later
+    /// than the target.
+    #[doc(hidden)]
+    pub fn with_launches(self) -> Self {
         Self {
             keep_ptx: true,
+            extent: Extent::Launched,
             ..self
         }
     }
@@ -88,7 +119,7 @@ impl Compiler {
         let Some(cache) = Cache::from_environment() else {
             return self.compile_afresh(gathered);
         };
-        let settings = (self.target, self.driver_version, self.keep_ptx);
+        let settings = (self.target, self.driver_version, self.keep_ptx, self.extent);
         let key = Key::new((
             prepare::FINGERPRINT,
             settings,
@@ -138,9 +169,9 @@ impl Compiler {
         tracing::debug!(source = gathered.source.file_name(), target = %self.target, "compiling");
         let has_second_choice = Cell::new(false);
         let build = |choice| {
-            prepare::build(&gathered.source, &self.target, |translation| {
+            prepare::build(&gathered.source, &self.target, self.extent, |translation| {
                 match self.target {
-                    Target::Cpu(_) => self.compile_for_cpu(translation),
+                    Target::Cpu(_) => Ok(vec![self.host()?.compile(translation, &self.target)?]),
                     _ => self.compile_for_gpu(translation, |nvrtc| {
                         let toolkits = nvrtc.toolkits(translation, &gathered.folders);
                         has_second_choice.set(toolkits.len() > 1);
@@ -149,24 +180,15 @@ impl Compiler {
                 }
             })
         };
-        match build(0) {
-            Err(error) if has_second_choice.get() => build(1).map_err(|_| error),
-            built => built,
-        }
-    }
-
-    fn compile_for_cpu(&self, translation: &Translation) -> Result<Vec<Image>> {
-        let toolchain = self.host()?;
-        let staged = translation.stage()?;
-        let (folder, main) = (staged.path(), Path::new(prepare::MAIN));
-        let image = toolchain.compile(
-            folder,
-            main,
-            &[folder.to_owned()],
-            translation.source(),
-            &self.target,
-        )?;
-        Ok(vec![image])
+        let lacks = |built: &Result<Vec<Image>>| match built.as_deref() {
+            Ok([image, ..]) => (image.omissions())
+                .filter(|(_, reason)| *reason != prepare::NO_INSTANCE)
+                .count(),
+            _ => usize::MAX,
+        };
+        let first = build(0);
+        let second = (has_second_choice.get() && lacks(&first) > 0).then(|| build(1));
+        second.filter(|second| lacks(second) < lacks(&first)).unwrap_or(first)
     }
 
     fn compile_for_gpu(

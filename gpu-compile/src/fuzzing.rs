@@ -3,7 +3,7 @@
 use gpu_image::{Source, Target};
 
 use crate::host::{options::Family, rewrite::rewrite};
-use crate::prepare::{build, gather};
+use crate::prepare::{Extent, build, gather};
 use crate::{Error, ErrorKind};
 
 /// Prepares a source for each kind of compiler. Form feeds divide `text` into the source, the
@@ -18,17 +18,19 @@ pub fn source(text: &str) {
         return;
     };
     let targets = ["gfx942", "sm_80"].map(|name| name.parse().expect("it is a target"));
-    for target in targets.iter().chain([&Target::host()]) {
+    let extents = [Extent::Written, Extent::Instances, Extent::Launched];
+    for (target, extent) in targets.iter().chain([&Target::host()]).zip(extents) {
         // Blames every line, so that each declaration goes through all its forms.
         let log = (0..20).map(|line| {
-            format!("kernel.cu:{line}:1: error: initialization is not supported for __shared__\n")
+            format!("kernel.cu:{line}:1: error: initialization is not supported for __shared__ 'std'\n")
         });
         let error = Error::new(ErrorKind::Compile, "refused").with_log(log.collect::<String>());
-        let built = build(&gathered.source, target, |translation| {
+        let built = build(&gathered.source, target, extent, |translation| {
             let (_, body) = translation
                 .main()
                 .split_once("\n#line 1 ")
                 .expect("a marker");
+            let body = body.split("\n#line 1 \"<launches>").next().unwrap_or(body);
             // The marker's own line and a final line break come on top.
             assert_eq!(lines(body), lines(gathered.source.text()) + 2);
             Err(error.clone())
@@ -69,6 +71,8 @@ mod tests {
                 "template <int N> __global__ void __launch_bounds__(32) t(volatile int* v, int n) {\n",
                 "  __shared__ int a[N], b; int i = blockIdx.x * blockDim.x + threadIdx.x;\n",
                 "  if (i >= n) return; while (atomicCAS(v, 0, 1)); v[i] += v[i + 1]; }\n",
+                "#define L(T, ...) t<T##0, __VA_ARGS__><<<1, 1>>>(p)\ntemplate <class T = int> void f(T* p) {\n",
+                "  const int N = 2; using U = T; t<N><<<1, 1>>>((U*)p, 1); L(1, #); } template void f(float*);\n",
                 "#include \"a.h\"\n#define M(x) asm(\"mov %0;\" \\\n : \"=r\"(x)) // é\n# 7 \"f\"\n",
             );
             let letters: Vec<_> = KERNELS.chars().collect();

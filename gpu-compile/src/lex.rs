@@ -43,9 +43,13 @@ pub(crate) struct Lexed<'a> {
 }
 
 /// A `#define`.
+#[derive(Clone, Copy)]
 pub(crate) struct Macro<'t, 'a> {
     pub(crate) name: &'a str,
-    pub(crate) takes_arguments: bool,
+    /// The offset of the name.
+    pub(crate) start: usize,
+    /// With their parentheses. It is empty if the macro takes no arguments.
+    pub(crate) parameters: &'t [Token<'a>],
     pub(crate) body: &'t [Token<'a>],
 }
 
@@ -113,14 +117,12 @@ impl<'a> Lexed<'a> {
                 let takes_arguments = rest
                     .first()
                     .is_some_and(|open| open.text == "(" && open.start == name.span().end);
-                let body = if takes_arguments {
-                    &rest[group_end(rest, 0)..]
-                } else {
-                    rest
-                };
+                let end = takes_arguments.then(|| group_end(rest, 0));
+                let (parameters, body) = rest.split_at(end.unwrap_or(0));
                 Some(Macro {
                     name: name.text,
-                    takes_arguments,
+                    start: name.start,
+                    parameters,
                     body,
                 })
             })

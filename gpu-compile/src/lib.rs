@@ -38,8 +38,10 @@ mod process;
 mod ptx;
 mod tools;
 
-pub use build::Build;
-pub use compiler::Compiler;
+pub use build::{Build, omissions};
+pub use compiler::{Compiled, Compiler};
+#[doc(hidden)]
+pub use prepare::NO_INSTANCE;
 pub use error::{Error, ErrorKind, Result};
 pub use gpu_image::{Bundle, Image, Source, Target, Unit};
 pub use tools::{find_clang, self_contained};

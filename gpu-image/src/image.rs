@@ -11,6 +11,9 @@ use crate::{
     Bundle, Format, GlobalInfo, KernelInfo, Param, ParamKind, Result, Target, limits, ptx,
 };
 
+/// No name expression starts with this.
+const OMITTED: char = '!';
+
 /// One validated piece of code that a driver can load. Clones share the bytes.
 ///
 /// ```
@@ -24,7 +27,7 @@ use crate::{
 pub struct Image {
     code: Arc<Code>,
     kernels: Arc<Vec<KernelInfo>>,
-    /// Symbols by the `exact_key` of a name expression.
+    /// Symbols by the `exact_key` of a name expression, and reasons by `OMITTED` and a name.
     aliases: Arc<BTreeMap<String, String>>,
 }
 
@@ -204,6 +207,28 @@ impl Image {
     ) -> Self {
         Arc::make_mut(&mut self.aliases).insert(exact_key(name_expression.as_ref()), symbol.into());
         self
+    }
+
+    /// The kernels of its source that it lacks: each one's name, without namespaces or template
+    /// arguments, and the reason. Bundles keep them.
+    ///
+    /// ```
+    /// # let image = gpu_image::Image::parse(b".version 8.0 .target sm_80 .entry k() { ret; }")?;
+    /// for (kernel, reason) in image.omissions() {
+    ///     eprintln!("`{kernel}` was left out: {reason}");
+    /// }
+    /// # Ok::<(), gpu_image::Error>(())
+    /// ```
+    pub fn omissions(&self) -> impl Iterator<Item = (&str, &str)> {
+        let all = self.aliases.iter();
+        all.filter_map(|(name, reason)| Some((name.strip_prefix(OMITTED)?, &**reason)))
+    }
+
+    /// Adds to its [`omissions`](Self::omissions). It is for `gpu-compile`.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_omission(self, kernel: &str, reason: &str) -> Self {
+        self.with_alias(format!("{OMITTED}{kernel}"), reason)
     }
 
     /// Takes the kinds of parameters from another build of the same code. A cubin records only

@@ -51,3 +51,5 @@ pub use kernel::{GlobalInfo, KernelInfo, Param, ParamKind};
 pub use ptx::{Effects, Program, inline as inline_ptx};
 pub use source::Source;
 pub use target::{AmdArch, CpuArch, NvidiaArch, NvidiaScope, Target};
+#[doc(hidden)]
+pub use names::stem;

@@ -222,7 +222,7 @@ impl Targeted {
         ];
         let front: Vec<_> = front
             .chain(fixed)
-            .chain(clang_options(translation.source().is_fast_math()))
+            .chain(clang_options(translation))
             .collect();
         let nvidia = matches!(self.target, Target::Nvidia(_));
         let machine = if nvidia {

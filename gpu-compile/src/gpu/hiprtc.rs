@@ -86,7 +86,7 @@ impl Hiprtc {
             "-nogpuinc",
             "-nostdinc",
         ];
-        let mut front = clang_options(translation.source().is_fast_math());
+        let mut front = clang_options(translation);
         // hiprtc stops at IR when it sees the first of these, and clang obeys the second.
         let stop = ["-fgpu-rdc", "-fno-gpu-rdc"];
         front.extend(stop.into_iter().chain(["-D__GPU_ROCM_LIBRARIES"]));

@@ -55,9 +55,9 @@ fn rejected(
 }
 
 /// The options for clang, inside hiprtc or not, that make IR of device code with CUDA's meaning.
-fn clang_options(fast_math: bool) -> Vec<&'static str> {
+fn clang_options(translation: &Translation) -> Vec<&'static str> {
     let mut options = vec![
-        "-std=c++17",
+        translation.standard,
         "-O3",
         "-w",
         "-ferror-limit=200",
@@ -66,7 +66,7 @@ fn clang_options(fast_math: bool) -> Vec<&'static str> {
         "-fuse-cuid=none",
     ];
     options.extend(ir::OPTIONS);
-    if fast_math {
+    if translation.source().is_fast_math() {
         // Not -ffast-math: NVIDIA's fast math keeps infinities and the order of sums.
         options.extend([
             "-fapprox-func",

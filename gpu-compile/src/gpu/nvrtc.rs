@@ -306,7 +306,7 @@ impl Nvrtc {
         );
         let mut options = vec![
             &arch,
-            "--std=c++17",
+            translation.standard,
             "--device-as-default-execution-space",
             "--device-int128",
             "-w",

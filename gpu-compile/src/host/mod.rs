@@ -19,6 +19,7 @@ use std::{env, fs, io};
 
 use gpu_image::{Image, Source, Target};
 
+use crate::prepare::Translation;
 use crate::process::{file_identity, find_program, run};
 use crate::{Error, ErrorKind, Result, ir};
 use edges::{Flat, Sites};
@@ -87,22 +88,18 @@ impl Toolchain {
         file_identity(&self.program)
     }
 
-    /// Compiles `main`, and leaves its working files in `staged`.
-    pub(crate) fn compile(
-        &self,
-        staged: &Path,
-        main: &Path,
-        include_dirs: &[PathBuf],
-        source: &Source,
-        target: &Target,
-    ) -> Result<Image> {
+    pub(crate) fn compile(&self, translation: &Translation, target: &Target) -> Result<Image> {
+        // The staged folder's name must not reach the image through `__FILE__`.
+        const SOURCE: &str = "./__gpu_kernels.cpp";
         const PREPROCESSED: &str = "__gpu_kernels.ii";
         const MODULE: &str = "__gpu_kernels.ll";
         const OBJECT: &str = "__gpu_kernels.o";
         const LINKED: &str = "__gpu_kernels.so";
 
-        let family = self.family()?;
-        let common = options::common(family, target, &self.program)?;
+        let (folder, source) = (translation.stage()?, translation.source());
+        let (staged, family) = (folder.path(), self.family()?);
+        let mut common = options::common(family, target, &self.program)?;
+        common.push(translation.standard);
         let command = || {
             let mut command = Command::new(&self.program);
             command.current_dir(staged).args(&common).env("LC_ALL", "C");
@@ -110,18 +107,9 @@ impl Toolchain {
             command.env_remove("CPATH").env_remove("CPLUS_INCLUDE_PATH");
             command
         };
-        // The staged folder's name must not reach the image through `__FILE__`.
-        let relative = |path: &Path| Path::new(".").join(path.strip_prefix(staged).unwrap_or(path));
-
-        let main = with_instantiations(&staged.join(main), source).map_err(scratch_failed)?;
-        let mut preprocess = command();
-        for folder in include_dirs {
-            preprocess.arg("-I").arg(relative(folder));
-        }
-        let preprocessed = self.run(
-            preprocess.args(["-E", "-x", "c++"]).arg(relative(&main)),
-            source,
-        )?;
+        let main = with_instantiations(translation);
+        fs::write(staged.join(SOURCE), main).map_err(scratch_failed)?;
+        let preprocessed = self.run(command().args(["-I./", "-E", "-xc++", SOURCE]), source)?;
 
         let preprocessed = String::from_utf8_lossy(&preprocessed);
         let mut rewritten = rewrite::rewrite(&preprocessed, family, false)?;
@@ -212,9 +200,9 @@ impl Toolchain {
 }
 
 /// Taking an address instantiates a template, and the pointer tells which symbol it became.
-fn with_instantiations(main: &Path, source: &Source) -> io::Result<PathBuf> {
-    let mut text = fs::read_to_string(main)?;
-    for (index, expression) in source.instantiations().iter().enumerate() {
+fn with_instantiations(translation: &Translation) -> String {
+    let mut text = translation.main().to_owned();
+    for (index, expression) in translation.source().instantiations().iter().enumerate() {
         let expression = expression.trim().trim_start_matches('&');
         text += &format!(
             "\n\n#line {} \"<instantiation>\"\nextern \"C\" {{ {} auto* {}{index} = &{expression}; }}\n",
@@ -223,9 +211,7 @@ fn with_instantiations(main: &Path, source: &Source) -> io::Result<PathBuf> {
             ir::INSTANCE,
         );
     }
-    let path = main.with_file_name("__gpu_kernels.cpp");
-    fs::write(&path, text)?;
-    Ok(path)
+    text
 }
 
 fn scratch_failed(error: io::Error) -> Error {

@@ -64,7 +64,6 @@ pub(super) fn common(family: Family, target: &Target, program: &Path) -> Result<
         _ => return unsupported(format!("{target} is not a CPU target")),
     };
     let mut options = vec![
-        "-std=c++17",
         "-nostdinc",
         "-O3",
         "-w",

@@ -46,7 +46,7 @@ pub(super) fn shapes<'a>(files: &[Lexed<'a>]) -> Shapes<'a> {
                 Shape::Declarations
             } else {
                 Shape::Word {
-                    takes_arguments: definition.takes_arguments,
+                    takes_arguments: !definition.parameters.is_empty(),
                 }
             };
         let known = shapes.entry(definition.name).or_insert(shape);
@@ -116,6 +116,14 @@ impl<'t, 'a> Item<'t, 'a> {
         self.has("const") || has_value && !self.tokens[..self.name].iter().all(is_plain)
     }
 
+    /// Whether a variable plainly keeps its first value.
+    pub(super) fn is_immutable(&self) -> bool {
+        let mut before = self.tokens[..self.name].iter();
+        let is_plain = !before.any(|token| matches!(token.text, "*" | "&" | "<" | ","));
+        let has_value = self.is_definition() || self.tokens.iter().any(|token| token.text == "=");
+        self.has("constexpr") || self.has("const") && is_plain && has_value
+    }
+
     /// Whether it is a class that declares no variable.
     pub(super) fn is_class_alone(&self) -> bool {
         self.kind == Kind::Type
@@ -130,6 +138,15 @@ impl<'t, 'a> Item<'t, 'a> {
     pub(super) fn is_qualified(&self) -> bool {
         let before = |distance| text_at(self.tokens, self.name.wrapping_sub(distance));
         before(1) == "::" || before(1) == "~" && before(2) == "::"
+    }
+
+    pub(super) fn is_kernel(&self) -> bool {
+        self.kind == Kind::Function && self.has("__global__")
+    }
+
+    /// Whether it asks for an instance of a template, as `template void f<int>();` does.
+    pub(super) fn is_explicit_instance(&self) -> bool {
+        text_at(self.tokens, 0) == "template" && text_at(self.tokens, 1) != "<"
     }
 
     /// Whether it starts with `template <>`.
@@ -428,7 +445,7 @@ fn is_specialisation(tokens: &[Token], at: usize) -> bool {
 }
 
 /// The index just past the `>` that closes the `<` at `open`, or just past `open` if none does.
-fn template_end(tokens: &[Token], open: usize) -> usize {
+pub(super) fn template_end(tokens: &[Token], open: usize) -> usize {
     const LONGEST: usize = 1024;
     let tokens = &tokens[..tokens.len().min(open + LONGEST)];
     let (mut depth, mut at) = (0, open);

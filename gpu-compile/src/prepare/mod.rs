@@ -1,13 +1,20 @@
 //! Turns a user's source into the files that a compiler is given.
 
+mod deduce;
+mod expand;
 mod forms;
 mod gather;
 mod items;
+mod launches;
 mod library;
 mod log;
+mod missing;
+mod omit;
 mod reach;
 mod repair;
+mod rounds;
 mod signatures;
+mod state;
 mod survey;
 
 use std::borrow::Cow;
@@ -17,14 +24,13 @@ use std::fs;
 use gpu_image::{Image, ParamKind, Source, Target};
 use tempfile::TempDir;
 
-use crate::lex::{self, Lexed, Lines};
+use crate::lex::{self, Lexed};
 use crate::{Error, ErrorKind, Result};
-use forms::Edits;
 pub(crate) use gather::{Gathered, gather};
 pub(crate) use library::FINGERPRINT;
 use library::Origin;
-use reach::Macros;
-use repair::{File, Repairs};
+pub use rounds::NO_INSTANCE;
+pub(crate) use rounds::{Extent, build};
 use survey::Survey;
 
 /// The name of the file that the compiler starts from.
@@ -33,6 +39,8 @@ pub(crate) const MAIN: &str = "__gpu_main.cu";
 /// One translation unit, complete.
 pub(crate) struct Translation<'a> {
     source: &'a Source,
+    /// The option that chooses the version of C++.
+    pub(crate) standard: &'static str,
     main: String,
     headers: BTreeMap<Cow<'static, str>, Cow<'static, str>>,
     /// The headers that NVIDIA's toolkit can supply in place of ours.
@@ -42,109 +50,6 @@ pub(crate) struct Translation<'a> {
     kinds: HashMap<String, Vec<ParamKind>>,
     /// Whether the source may have inline PTX.
     pub(crate) has_ptx: bool,
-}
-
-/// Compiles a source as it is or, failing that, with the fewest changes that keep its meaning.
-/// It must have been [gathered](gather).
-pub(crate) fn build(
-    source: &Source,
-    target: &Target,
-    compile: impl Fn(&Translation) -> Result<Vec<Image>>,
-) -> Result<Vec<Image>> {
-    /// Each round answers most errors of the one before. Real programs need fewer than ten.
-    const MAX_ROUNDS: usize = 64;
-    /// Sizes for a data member that is left out. Code that depends on neither is right.
-    const PADDINGS: [usize; 2] = [8, 1000];
-
-    let (settings, defines) = definitions(source)?;
-    let outside = format!("{settings}{defines}{}", instantiations(source)?);
-    let outside = Lexed::new(&outside);
-    let texts: Vec<_> = source
-        .headers()
-        .chain([(source.file_name(), source.text())])
-        .collect();
-    let files: Vec<_> = texts.iter().map(|(_, text)| Lexed::new(text)).collect();
-    let survey = Survey::new(files.iter().chain([&outside]));
-    let translate = |edits: &[Edits]| {
-        let edited = texts
-            .iter()
-            .zip(&files)
-            .zip(edits)
-            .map(|(((_, text), file), edits)| {
-                lex::edit(text, [&edits[..], &survey::edits(file)].concat()) + "\n"
-            });
-        Translation::new(
-            source,
-            target,
-            edited,
-            (&settings, &defines),
-            &survey,
-            &files,
-        )
-    };
-
-    let mut edits = vec![Edits::new(); files.len()];
-    let mut translation = translate(&edits);
-    let mut error = match compile(&translation) {
-        Err(error) if error.kind() == ErrorKind::Compile => error,
-        result => return result,
-    };
-
-    let shapes = items::shapes(&files);
-    let balanced: Vec<_> = files.iter().map(items::balanced).collect();
-    let split = texts
-        .iter()
-        .zip(&files)
-        .zip(&balanced)
-        .map(|(((name, text), file), balanced)| {
-            File::new(
-                file,
-                balanced,
-                Lines::new(text, file, &shown(name)),
-                &shapes,
-            )
-        });
-    let split: Vec<_> = split.collect();
-    let macros = Macros::new(files.iter().chain([&outside]));
-    let nvidia = matches!(target, Target::Nvidia(_));
-    let mut repairs = Repairs::new(
-        &split,
-        &macros,
-        &outside,
-        !survey.includes.is_empty(),
-        nvidia,
-    );
-    for _ in 0..MAX_ROUNDS {
-        if repairs.edits(PADDINGS[0]) == edits && !repairs.answer(&error.to_string()) {
-            break;
-        }
-        let before = std::mem::replace(&mut edits, repairs.edits(PADDINGS[0]));
-        if before == edits {
-            continue;
-        }
-        translation = translate(&edits);
-        error = match compile(&translation) {
-            Err(error) if error.kind() == ErrorKind::Compile => error,
-            Ok(images) if repairs.has_padding() => {
-                if compile(&translate(&repairs.edits(PADDINGS[1])))
-                    .is_ok_and(|other| other == images)
-                {
-                    return Ok(images);
-                }
-                error = Error::new(
-                    ErrorKind::Compile,
-                    format!(
-                        "device code in {} depends on the layout of a class that has a member of a host type",
-                        source.file_name()
-                    ),
-                );
-                break;
-            }
-            result => return result,
-        };
-    }
-    let notes = repairs.notes(&error.to_string());
-    Err(translation.explain(error, &notes))
 }
 
 impl<'a> Translation<'a> {
@@ -194,6 +99,7 @@ impl<'a> Translation<'a> {
             });
         Self {
             source,
+            standard: "",
             main: format!(
                 "#include <gpu/settings.h>\n{preamble}#include <gpu/definitions.h>\n{line}{body}"
             ),
@@ -306,7 +212,7 @@ impl<'a> Translation<'a> {
                 self.nvidia_only.join(", ")
             );
         }
-        if ["file not found", "No such file", "open source file"]
+        if missing::PHRASES
             .iter()
             .any(|phrase| log.contains(phrase))
         {

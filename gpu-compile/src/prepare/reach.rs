@@ -102,11 +102,12 @@ impl<'t, 'a> Macros<'t, 'a> {
 }
 
 /// Tells for each item whether it is reached. `items` pairs each with the class that it is in.
-/// `wanted` is text outside the files that names device code.
+/// `wanted` is text outside the files that names device code, and `is_whole` wants all of that too.
 pub(super) fn reached<'t, 'a>(
     items: &[(&Item<'t, 'a>, Option<usize>)],
     macros: &Macros<'t, 'a>,
     wanted: impl Iterator<Item = &'t [Token<'a>]>,
+    is_whole: bool,
 ) -> Vec<bool> {
     let mut named = vec![false; items.len()];
     let mut members = vec![Vec::new(); items.len()];
@@ -129,7 +130,7 @@ pub(super) fn reached<'t, 'a>(
         // The embedded headers call members and overloads too.
         let overloads =
             item.kind == Kind::Function && item.names.iter().any(|name| library::mentions(name));
-        if unnamed || shapes_class || overloads || macros.is_device(item) {
+        if unnamed || shapes_class || overloads || is_whole && macros.is_device(item) {
             found.push(index);
         }
         for &name in &item.names {

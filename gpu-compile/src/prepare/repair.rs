@@ -4,14 +4,18 @@
 //! name it. One that the compiler rejects is instead reduced to a form that keeps its name, and
 //! makes any use of it an error.
 
-use std::collections::{HashMap, HashSet};
+use std::cell::OnceCell;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 
+use gpu_image::Target;
+
+use super::deduce::words;
 use super::forms::{self, Edits, Form};
 use super::items::{Item, Kind, Shapes};
 use super::log::{self, Entry};
 use super::reach::{self, Macros};
-use super::{items, library};
+use super::{Extent, items, library};
 use crate::lex::{Lexed, Lines, Token, text_at};
 
 /// A file of the source, split into declarations.
@@ -63,29 +67,42 @@ impl<'t, 'a> File<'t, 'a> {
     }
 }
 
-struct Node<'n, 't, 'a> {
-    item: &'n Item<'t, 'a>,
-    file: usize,
-    class: Option<usize>,
+pub(super) struct Node<'n, 't, 'a> {
+    pub(super) item: &'n Item<'t, 'a>,
+    pub(super) file: usize,
+    pub(super) class: Option<usize>,
     /// The forms left to try, the present one last.
-    forms: Vec<Form>,
+    pub(super) forms: Vec<Form>,
     /// The error that first made it change.
-    reason: Option<String>,
+    pub(super) reason: Option<String>,
+    /// Whether that error is no mistake of the author's.
+    pub(super) is_excused: bool,
 }
 
 impl Node<'_, '_, '_> {
-    fn form(&self) -> Form {
+    pub(super) fn form(&self) -> Form {
         self.forms[self.forms.len() - 1]
     }
 }
 
 pub(super) struct Repairs<'n, 't, 'a> {
-    files: &'n [File<'t, 'a>],
-    macros: &'n Macros<'t, 'a>,
-    nodes: Vec<Node<'n, 't, 'a>>,
+    pub(super) files: &'n [File<'t, 'a>],
+    pub(super) macros: &'n Macros<'t, 'a>,
+    pub(super) nodes: Vec<Node<'n, 't, 'a>>,
     /// The nodes from this one on are in macros' bodies.
-    in_macros: usize,
-    on_line: HashMap<(&'n str, usize), Vec<usize>>,
+    pub(super) in_macros: usize,
+    pub(super) on_line: HashMap<(&'n str, usize), Vec<usize>>,
+    pub(super) has_host_code: bool,
+    /// The macros that are defined from outside the files.
+    pub(super) defined: HashSet<&'a str>,
+    /// The file, place and operand of each `#include` that is done without.
+    pub(super) skipped: Vec<(usize, Range<usize>, &'a str)>,
+    /// The nodes that are kernels, with their names.
+    pub(super) kernels: OnceCell<Vec<(usize, Vec<String>)>>,
+    /// The names of the kernels that were asked for, which may not be left out.
+    pub(super) wanted: Vec<&'a str>,
+    /// Why each kernel that was left out was, by its name.
+    pub(super) omitted: BTreeMap<String, String>,
     /// The file and offset of each `__shared__` whose type has a constructor.
     constructed: Vec<(usize, usize)>,
     /// Whether clang has met a kernel that is declared twice, or instantiated explicitly.
@@ -98,10 +115,11 @@ impl<'n, 't, 'a> Repairs<'n, 't, 'a> {
     pub(super) fn new(
         files: &'n [File<'t, 'a>],
         macros: &'n Macros<'t, 'a>,
-        wanted: &'t Lexed<'a>,
+        (outside, wanted): (&'t Lexed<'a>, Vec<&'a str>),
         includes_known: bool,
-        nvidia: bool,
+        (target, extent): (&Target, Extent),
     ) -> Self {
+        let (nvidia, is_whole) = (matches!(target, Target::Nvidia(_)), extent != Extent::Instances);
         let mut all = Vec::new();
         for (file, split) in files.iter().enumerate() {
             let mut pending: Vec<_> = split.items.iter().rev().map(|item| (item, None)).collect();
@@ -121,7 +139,7 @@ impl<'n, 't, 'a> Repairs<'n, 't, 'a> {
                 .flat_map(|file| file.lexed.runs())
                 .any(shows_host_code);
         let classed: Vec<_> = all.iter().map(|&(item, class, _)| (item, class)).collect();
-        let reached = reach::reached(&classed, macros, wanted.runs());
+        let reached = reach::reached(&classed, macros, outside.runs(), is_whole);
         let in_macros = all.len();
         for (file, split) in files.iter().enumerate() {
             all.extend(split.in_macros.iter().map(|item| (item, None, file)));
@@ -130,7 +148,7 @@ impl<'n, 't, 'a> Repairs<'n, 't, 'a> {
         let (mut nodes, mut on_line) = (Vec::new(), HashMap::<_, Vec<_>>::new());
         for (index, (item, class, file)) in all.into_iter().enumerate() {
             let mut forms = forms::harmless(item, class.is_some(), nvidia);
-            if reached.get(index) == Some(&false) && has_host_code {
+            if reached.get(index) == Some(&false) && (has_host_code || !is_whole) {
                 forms = vec![Form::Gone];
             } else if has_host_code
                 && (!macros.is_device(item)
@@ -179,6 +197,7 @@ impl<'n, 't, 'a> Repairs<'n, 't, 'a> {
                 class,
                 forms,
                 reason: None,
+                is_excused: false,
             });
         }
         Self {
@@ -187,6 +206,12 @@ impl<'n, 't, 'a> Repairs<'n, 't, 'a> {
             nodes,
             in_macros,
             on_line,
+            has_host_code,
+            defined: outside.macros().map(|definition| definition.name).collect(),
+            skipped: Vec::new(),
+            kernels: OnceCell::new(),
+            wanted,
+            omitted: BTreeMap::new(),
             constructed: Vec::new(),
             redeclares: false,
         }
@@ -253,12 +278,13 @@ impl<'n, 't, 'a> Repairs<'n, 't, 'a> {
                 let may_change =
                     node.forms.len() > 1 && (!asserts || node.item.kind == Kind::Function);
                 if seen.insert(index) && counts && may_change {
-                    blamed.push((index, (entry.text, quoted.clone())));
+                    let is_excused = self.is_excused(index, &entry);
+blamed.push((index, (entry.text, quoted.clone(), is_excused)));
                 }
             }
         }
         let mut changed = false;
-        for (index, (text, quoted)) in blamed {
+        for (index, (text, quoted, is_excused)) in blamed {
             let node = &mut self.nodes[index];
             let next = node.forms[node.forms.len() - 2];
             // Without a specialisation, the template would stand in for it. That is safe only if
@@ -267,6 +293,7 @@ impl<'n, 't, 'a> Repairs<'n, 't, 'a> {
             let unknown = arguments.iter().any(|token| quoted.contains(&token.text));
             if arguments.is_empty() || unknown || next != Form::Gone {
                 node.forms.pop();
+                node.is_excused |= is_excused;
                 node.reason.get_or_insert_with(|| text.to_owned());
                 changed = true;
             }
@@ -275,7 +302,7 @@ impl<'n, 't, 'a> Repairs<'n, 't, 'a> {
     }
 
     /// The declarations on the entry's line that have most of the words that it quotes.
-    fn suspects(&self, entry: &Entry) -> Vec<usize> {
+    pub(super) fn suspects(&self, entry: &Entry) -> Vec<usize> {
         let quoted = entry.quoted();
         let best = |indexes: Vec<usize>| {
             let score = |index: usize| {
@@ -375,6 +402,9 @@ impl<'n, 't, 'a> Repairs<'n, 't, 'a> {
                 forms::unforced(node.item, self.macros, &mut edits[node.file]);
             }
         }
+        for (file, span, _) in &self.skipped {
+            edits[*file].push((span.clone(), String::new()));
+        }
         let renames = self.nodes.iter().any(|node| node.form() == Form::Renamed);
         for (index, (file, edits)) in self.files.iter().zip(&mut edits).enumerate() {
             let uses = file
@@ -392,19 +422,13 @@ impl<'n, 't, 'a> Repairs<'n, 't, 'a> {
 
     /// Says why each declaration that the log names is not there. Padding needs no naming.
     pub(super) fn notes(&self, text: &str) -> String {
-        let words: Vec<_> = text
-            .split(|c: char| !c.is_alphanumeric() && c != '_')
-            .collect();
-        let mut notes = String::new();
+        let said: Vec<_> = words(text).collect();
+        let skipped = self.skipped.iter().map(|(.., name)| {
+            format!("note: {name} was not found, and was taken for a header of host code: give its folder with `include_dir`\n")
+        });
+        let mut notes: String = skipped.collect();
         for node in self.nodes.iter().filter(|node| !node.form().is_whole()) {
-            let is_named = |name: &&&str| {
-                // A linker may give the name mangled.
-                let mangled = format!("{}{name}", name.len());
-                node.form() == Form::Padding
-                    || words
-                        .iter()
-                        .any(|word| word == *name || word.contains(&mangled))
-            };
+            let is_named = |name: &&&str| node.form() == Form::Padding || log::names(&said, name);
             if let Some(name) = node
                 .item
                 .names
@@ -412,7 +436,9 @@ impl<'n, 't, 'a> Repairs<'n, 't, 'a> {
                 .find(is_named)
                 .filter(|_| node.form() != Form::Gone || node.reason.is_some())
             {
-                notes += &format!("note: `{name}` was left out as host code");
+                let is_device = self.macros.is_device(node.item) && !self.macros.is_marked_host(node.item);
+                let why = if is_device { "" } else { " as host code" };
+                notes += &format!("note: `{name}` was left out{why}");
                 notes += &node
                     .reason
                     .as_ref()

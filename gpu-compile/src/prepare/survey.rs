@@ -68,6 +68,13 @@ impl<'a> Survey<'a> {
         }
     }
 
+    /// Only decides which version of C++ is tried first.
+    pub(super) fn seems_cxx20(&self) -> bool {
+        let words = ["concept", "requires", "consteval", "constinit", "char8_t"];
+        words.iter().any(|word| self.used.contains(word))
+            || ["concepts", "compare"].iter().any(|name| self.includes.contains_key(name))
+    }
+
     pub(super) fn is_macro(&self, name: &str) -> bool {
         self.macros.contains(name)
     }

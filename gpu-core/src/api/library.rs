@@ -1,9 +1,8 @@
 //! Libraries: loading and compiling them, and finding their kernels and globals.
 
-use std::collections::HashMap;
 use std::fmt;
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use bytemuck::Pod;
 use gpu_image::{Bundle, GlobalInfo, KernelInfo, Source};
@@ -11,9 +10,9 @@ use gpu_image::{Bundle, GlobalInfo, KernelInfo, Source};
 use super::buffer::Buffer;
 use super::device::Device;
 use super::kernel::Kernel;
-use crate::launch::Loaded;
+use super::units::Units;
 use crate::memory::{Allocation, Module};
-use crate::{Error, ErrorKind, Result, process};
+use crate::{Error, Result};
 
 /// Kernels and globals, loaded on one device. Cloning is cheap.
 ///
@@ -29,12 +28,9 @@ pub struct Library(Arc<Modules>);
 
 struct Modules {
     device: Device,
-    /// One for each source file of a bundle.
-    modules: Vec<Arc<Module>>,
+    units: Units,
     kernels: Vec<KernelInfo>,
     globals: Vec<GlobalInfo>,
-    /// By module and index within it.
-    loaded: Mutex<HashMap<(usize, usize), Kernel>>,
 }
 
 impl Device {
@@ -82,7 +78,8 @@ impl Device {
     /// # Ok::<(), gpu_core::Error>(())
     /// ```
     pub fn compile_source(&self, source: &Source) -> Result<Library> {
-        Ok(Library::new(self, vec![Module::compile(&self.0, source)?]))
+        let module = Module::compile(&self.0, source, |compiler| compiler)?;
+        Ok(Library::new(self, vec![module]))
     }
 
     fn load_bundle(&self, bundle: &Bundle, level: Option<u32>) -> Result<Library> {
@@ -108,10 +105,9 @@ impl Library {
             .collect();
         Self(Arc::new(Modules {
             device: device.clone(),
-            modules,
+            units: Units::new(modules),
             kernels,
             globals,
-            loaded: Mutex::default(),
         }))
     }
 
@@ -120,7 +116,7 @@ impl Library {
         &self.0.device
     }
 
-    /// Every kernel's name and signature.
+    /// The name and signature of every kernel that it was loaded with.
     pub fn kernels(&self) -> &[KernelInfo] {
         &self.0.kernels
     }
@@ -131,23 +127,27 @@ impl Library {
     }
 
     /// Finds a kernel by its symbol, or by its name in the source, such as `ns::reduce<float, 4>`.
+    ///
+    /// If the library has its source, an instance of a template that it lacks is compiled now, and
+    /// cached. One that uses a `__device__` or `__constant__` variable must be the first thing that is
+    /// taken from its file, or else be named with [`Source::instantiate`] or by a launch in the file.
+    /// A kernel that could not be built for this device gives the reason.
+    ///
+    /// ```
+    /// let device = gpu_core::Device::open("cpu")?;
+    /// let library = device.compile("template <class T, int N> __global__ void set(T* x) { *x = N; }")?;
+    /// assert_eq!(library.kernel("set<float, 2 * 2>")?.name(), "set<float, 4>");
+    /// # Ok::<(), gpu_core::Error>(())
+    /// ```
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
-        let (unit, index) = self.find("kernel", name, |module| module.find_kernel(name))?;
-        let mut loaded = process::lock(&self.0.loaded)?;
-        if let Some(kernel) = loaded.get(&(unit, index)) {
-            return Ok(kernel.clone());
-        }
-        let module = &self.0.modules[unit];
-        let kernel = Kernel(Arc::new(Loaded::new(module, &module.kernels()[index])?));
-        loaded.insert((unit, index), kernel.clone());
-        Ok(kernel)
+        self.0.units.kernel(name)
     }
 
     /// A buffer over a `__device__` or `__constant__` variable, with as many elements of `T` as it
     /// holds. The buffer keeps the library loaded, and its use is ordered with the library's launches.
     pub fn global<T: Pod>(&self, name: &str) -> Result<Buffer<T>> {
         let runtime = &self.0.device.0.queues.runtime;
-        let (unit, (address, bytes)) = self.find("global", name, |module| {
+        let (module, (address, bytes)) = self.0.units.global(name, |module| {
             if module.image.is_opaque() {
                 // SAFETY: the module is loaded.
                 let found =
@@ -162,55 +162,11 @@ impl Library {
             ))
         })?;
         Buffer::<u8>::new(
-            Allocation::global(&self.0.modules[unit], address, bytes)?,
+            Allocation::global(&module, address, bytes)?,
             bytes,
         )
         .into_cast()
         .map_err(|error| error.context(format_args!("global `{name}`")))
-    }
-
-    /// Looks in every module, of which exactly one must have the name.
-    fn find<T>(
-        &self,
-        what: &str,
-        name: &str,
-        look: impl Fn(&Module) -> Result<T>,
-    ) -> Result<(usize, T)> {
-        if name.contains('\0') {
-            return Err(Error::invalid(format!(
-                "the {what} name {name:?} holds a NUL"
-            )));
-        }
-        let (mut found, mut misses) = (None, Vec::new());
-        for (unit, module) in self.0.modules.iter().enumerate() {
-            match look(module) {
-                Ok(_) if found.is_some() => {
-                    return Err(Error::invalid(format!(
-                        "more than one source file of this bundle has a {what} named `{name}`; rename one, or bundle them apart"
-                    )));
-                }
-                Ok(item) => found = Some((unit, item)),
-                Err(error) if error.kind() == ErrorKind::NotFound => misses.push(error),
-                Err(error) => return Err(error),
-            }
-        }
-        found.ok_or_else(|| match &misses[..] {
-            [only] => only.clone(),
-            _ => Error::new(
-                ErrorKind::NotFound,
-                format!(
-                    "no {what} named `{name}` in any of the bundle's {} source files",
-                    misses.len()
-                ),
-            )
-            .with_log(
-                misses
-                    .iter()
-                    .map(Error::to_string)
-                    .collect::<Vec<_>>()
-                    .join("\n"),
-            ),
-        })
     }
 }
 

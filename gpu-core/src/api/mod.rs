@@ -14,6 +14,7 @@ mod host;
 mod kernel;
 mod library;
 mod stream;
+mod units;
 mod view;
 
 pub use args::{Args, BufferArg, KernelArg, KernelArgs};

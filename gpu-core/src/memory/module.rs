@@ -3,7 +3,7 @@
 use std::mem::{ManuallyDrop, take};
 use std::sync::{Arc, Mutex};
 
-use gpu_compile::Compiler;
+use gpu_compile::{Compiled, Compiler};
 use gpu_image::{Image, KernelInfo, NvidiaScope, Program, Source, Target, Unit};
 
 use super::shared::Shared;
@@ -20,6 +20,8 @@ pub(crate) struct Module {
     pub device: Arc<Shared>,
     pub raw: RawModule,
     pub image: Image,
+    /// What we compiled it from.
+    pub source: Option<Source>,
     /// What the driver was given, which may have been edited to start early.
     loaded: Image,
     pub origin: Arc<Origin>,
@@ -40,7 +42,7 @@ impl Module {
             let is_its_ptx =
                 |ptx: &&Image| ptx.ptx_version().is_some() && ptx.target() == image.target();
             let readable = unit.images().iter().find(is_its_ptx).unwrap_or(image);
-            match Self::load(device, image, readable, unit.source().is_some(), level) {
+            match Self::load(device, image, readable, unit.source().cloned(), level) {
                 Err(error) if error.kind() == ErrorKind::NoCode => {
                     refusal = refusal.or(Some(error))
                 }
@@ -60,7 +62,7 @@ impl Module {
         };
         let lack = format!("no code for {target}: this bundle holds {held}");
         match (unit.source(), refusal) {
-            (Some(source), refusal) => Self::compile(device, source).map_err(|error| {
+            (Some(source), refusal) => Self::compile(device, source, |it| it).map_err(|error| {
                 let refusal = refusal.map_or(String::new(), |refusal| format!(" ({refusal})"));
                 error.context(format_args!(
                     "{lack}{refusal}, and compiling its source failed"
@@ -76,7 +78,7 @@ impl Module {
         }
     }
 
-    pub fn compile(device: &Arc<Shared>, source: &Source) -> Result<Arc<Self>> {
+    pub fn compile(device: &Arc<Shared>, source: &Source, adjust: fn(Compiler) -> Compiler) -> Result<Arc<Self>> {
         span!("compile", source = source.file_name());
         // The code is for this device alone, so it may use what later ones lack, such as `wgmma`.
         let mut compiler = Compiler::new(match device.info.target {
@@ -88,8 +90,9 @@ impl Module {
         if let Some(version) = device.queues.runtime.abilities.cuda_version {
             compiler = compiler.driver_version(version);
         }
-        let (image, ptx) = process::starting(|| Ok(compiler.compile_with_ptx(source)?))?;
-        Self::load(device, &image, ptx.as_ref().unwrap_or(&image), true, None)
+        let Compiled { source, image, ptx } =
+            process::starting(|| Ok(adjust(compiler).compile_to_load(source)?))?;
+        Self::load(device, &image, ptx.as_ref().unwrap_or(&image), Some(source), None)
     }
 
     /// `readable` is the same code, in the form that tells the most about it. It may be loaded in
@@ -98,7 +101,7 @@ impl Module {
         device: &Arc<Shared>,
         image: &Image,
         readable: &Image,
-        is_our_build: bool,
+        source: Option<Source>,
         level: Option<u32>,
     ) -> Result<Arc<Self>> {
         span!("load", bytes = image.bytes().len());
@@ -115,7 +118,7 @@ impl Module {
         };
         let load = |image: &Image| device.with_room(|| process::starting(|| load(image)));
         let may_edit = image.ptx_version().is_some()
-            || (is_our_build && readable.bytes().len() <= MOST_PTX_FOR_A_CUBIN);
+            || (source.is_some() && readable.bytes().len() <= MOST_PTX_FOR_A_CUBIN);
         let few_blocks = device.info.few_blocks();
         // A cubin from a compiler that is newer than the driver loads, though its PTX would not.
         let driver = (device.queues.runtime.abilities.cuda_version)
@@ -139,6 +142,7 @@ impl Module {
             device: device.clone(),
             raw,
             image: image.clone(),
+            source,
             loaded,
             origin: Origin::new(readable.clone(), waiting),
             hidden: Vec::new(),

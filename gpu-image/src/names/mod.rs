@@ -8,6 +8,7 @@ mod spelling;
 pub(crate) use demangle::{Demangled, demangle};
 pub(crate) use index::{Index, Named};
 pub(crate) use spelling::exact_key;
+pub use spelling::stem;
 
 /// Whether a global is one that the author did not write: a string literal, a table of the math
 /// library, or one of the many constants that NVRTC keeps from the standard headers.

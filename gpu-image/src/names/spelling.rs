@@ -10,7 +10,7 @@ pub(crate) fn exact_key(name: &str) -> String {
 }
 
 /// A key that also ignores what a demangler writes differently from people: where `const` stands,
-/// `unsigned` for `unsigned int`, the types of literals, and unnamed namespaces.
+/// `unsigned` for `unsigned int`, common aliases, the types of literals, and unnamed namespaces.
 pub(super) fn loose_key(name: &str) -> String {
     let name = name.replace("(anonymous namespace)::", "");
     let mut key: Vec<&str> = Vec::new();
@@ -18,6 +18,18 @@ pub(super) fn loose_key(name: &str) -> String {
         let token = match token {
             "const" | "restrict" | "__restrict__" => continue,
             "int" if matches!(key.last(), Some(&("unsigned" | "short" | "long"))) => continue,
+            "half" | "half2" | "nv_bfloat16" | "nv_bfloat162" => {
+                key.push("__");
+                token
+            }
+            "int8_t" => "signedchar",
+            "uint8_t" => "unsignedchar",
+            "int16_t" => "short",
+            "uint16_t" => "unsignedshort",
+            "int32_t" => "int",
+            "uint32_t" => "unsigned",
+            "int64_t" => "long",
+            "uint64_t" | "size_t" => "unsignedlong",
             "true" => "1",
             "false" => "0",
             number if number.starts_with(|c: char| c.is_ascii_digit()) => {
@@ -82,10 +94,12 @@ pub(super) fn distance(wanted: &str, candidate: &str) -> Option<usize> {
     near(wanted, candidate).or_else(|| near(stem(wanted), stem(candidate)).map(|d| d + COMPARED))
 }
 
-/// The name without its namespaces and template arguments.
-fn stem(name: &str) -> &str {
-    let plain = name.split('<').next().unwrap_or(name);
-    plain.rsplit("::").next().unwrap_or(plain)
+/// A kernel's name without its namespaces, template arguments and parameters.
+pub fn stem(name: &str) -> &str {
+    let name = name.split('<').next().unwrap_or(name);
+    let name = name.rsplit("namespace)").next().unwrap_or(name);
+    let name = name.split('(').next().unwrap_or(name);
+    name.rsplit([':', '&']).next().unwrap_or(name).trim()
 }
 
 /// Levenshtein distance.

@@ -1,0 +1,244 @@
+//! Compiles a source as it is or, failing that, with the fewest changes that keep its meaning.
+
+use gpu_image::{Image, Source, Target, stem};
+
+use super::expand::Expander;
+use super::forms::Edits;
+use super::items::{self, Kind};
+use super::launches::Launches;
+use super::reach::Macros;
+use super::repair::{File, Repairs};
+use super::survey::{self, Survey};
+use super::{Translation, definitions, instantiations, log, shown};
+use crate::lex::{self, Lexed, Lines};
+use crate::{Error, ErrorKind, Result};
+
+/// Each round answers most errors of the one before. Real programs need fewer than twenty.
+const MAX_ROUNDS: usize = 100;
+/// Sizes for a data member that is left out. Code that depends on neither is right.
+const PADDINGS: [usize; 2] = [8, 1000];
+const CXX17: &str = "-std=c++17";
+const CXX20: &str = "-std=c++20";
+/// The reason that is given for a template with no instance.
+pub const NO_INSTANCE: &str = "it is a template, and nothing names an instance of it";
+
+/// Which of a source's kernels to compile.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Extent {
+    /// Those that it spells out or is told to instantiate. Other instances can be added later,
+    /// unless they need its variables: a source that has any is treated as for `Launched`.
+    Written,
+    /// Also the instances that its host code launches.
+    Launched,
+    /// Only those that it is told to instantiate, to load beside the rest. An image that must not be,
+    /// since it has its own copy of a variable, has them among its omissions.
+    Instances,
+}
+
+struct Rounds<'r, 't, 'a> {
+    source: &'a Source,
+    target: &'r Target,
+    extent: Extent,
+    compile: &'r dyn Fn(&Translation) -> Result<Vec<Image>>,
+    texts: &'r [(&'a str, &'a str)],
+    lexed: &'t [Lexed<'a>],
+    files: &'r [File<'t, 'a>],
+    /// Text from outside the files, which names device code.
+    outside: &'t Lexed<'a>,
+    definitions: (&'r str, &'r str),
+    survey: &'r Survey<'a>,
+    launches: Launches,
+}
+
+/// `source` must have been [gathered](super::gather).
+pub(crate) fn build(
+    source: &Source,
+    target: &Target,
+    extent: Extent,
+    compile: impl Fn(&Translation) -> Result<Vec<Image>>,
+) -> Result<Vec<Image>> {
+    let (settings, defines) = definitions(source)?;
+    let texts: Vec<_> = source
+        .headers()
+        .chain([(source.file_name(), source.text())])
+        .collect();
+    let lexed: Vec<_> = texts.iter().map(|(_, text)| Lexed::new(text)).collect();
+    let shapes = items::shapes(&lexed);
+    let balanced: Vec<_> = lexed.iter().map(items::balanced).collect();
+    let files = (texts.iter().zip(&lexed).zip(&balanced)).map(|(((name, text), file), code)| {
+        File::new(file, code, Lines::new(text, file, &shown(name)), &shapes)
+    });
+    let files: Vec<_> = files.collect();
+
+    let has_variables = || {
+        let macros = Macros::new(lexed.iter());
+        files.iter().flat_map(|file| &file.items).any(|item| {
+            let is_global = item.kind == Kind::Variable && !item.has("__shared__");
+            is_global && macros.is_device(item) && !item.is_immutable()
+        })
+    };
+    let mut words = lexed.iter().flat_map(Lexed::runs).flatten();
+    let mut launches = Launches::default();
+    if words.any(|token| token.text == "template")
+        && (extent == Extent::Launched || extent == Extent::Written && has_variables())
+    {
+        let mut expander = Expander::new(lexed.iter());
+        let texts = (lexed.iter().zip(&balanced)).map(|(file, code)| expander.text(file, &code.0));
+        launches = Launches::find(&texts.collect::<String>());
+    }
+
+    let named = instantiations(source)?;
+    let outside = format!("{settings}{defines}{named}{}", launches.requests());
+    let outside = Lexed::new(&outside);
+    let survey = Survey::new(lexed.iter().chain([&outside]));
+    let rounds = Rounds {
+        source,
+        target,
+        extent,
+        compile: &compile,
+        texts: &texts,
+        lexed: &lexed,
+        files: &files,
+        outside: &outside,
+        definitions: (&settings, &defines),
+        survey: &survey,
+        launches,
+    };
+    // A few programs mean something else in C++20, so that is only for those that need it.
+    let [likely, other] = match survey.seems_cxx20() {
+        true => match rounds.run(CXX17, 1) {
+            Err(error) if error.kind() == ErrorKind::Compile => [CXX20, CXX17],
+            result => return result,
+        },
+        false => [CXX17, CXX20],
+    };
+    rounds.run(likely, MAX_ROUNDS).or_else(|error| {
+        match log::entries(&error.to_string()).any(|entry| entry.is_error()) {
+            true => rounds.run(other, MAX_ROUNDS).map_err(|_| error),
+            false => Err(error),
+        }
+    })
+}
+
+impl<'a> Rounds<'_, '_, 'a> {
+    fn translate(&self, standard: &'static str, edits: &[Edits], end: &str) -> Translation<'a> {
+        let files = self.texts.iter().zip(self.lexed).zip(edits);
+        let edited = files.map(|(((_, text), file), edits)| {
+            lex::edit(text, [&edits[..], &survey::edits(file)].concat()) + "\n"
+        });
+        let mut translation = Translation::new(
+            self.source,
+            self.target,
+            edited,
+            self.definitions,
+            self.survey,
+            self.lexed,
+        );
+        translation.standard = standard;
+        translation.main += end;
+        translation
+    }
+
+    fn run(&self, standard: &'static str, most: usize) -> Result<Vec<Image>> {
+        let macros = Macros::new(self.lexed.iter().chain([self.outside]));
+        let mut launches = self.launches.clone();
+        let repair = || {
+            let wanted = self.source.instantiations().iter().map(|name| stem(name));
+            Repairs::new(
+                self.files,
+                &macros,
+                (self.outside, wanted.collect()),
+                !self.survey.includes.is_empty(),
+                (self.target, self.extent),
+            )
+        };
+        let mut repairs = (self.extent == Extent::Instances).then(repair);
+        let untouched = || vec![Edits::new(); self.files.len()];
+        let mut failed: Option<(_, Translation, Error)> = None;
+        for round in 1.. {
+            let edits = (repairs.as_ref()).map_or_else(untouched, |it| it.edits(PADDINGS[0]));
+            let input = (edits, launches.requests());
+            if failed.as_ref().is_none_or(|failed| failed.0 != input) {
+                let translation = self.translate(standard, &input.0, &input.1);
+                match (self.compile)(&translation) {
+                    Err(error) if error.kind() == ErrorKind::Compile => {
+                        failed = Some((input, translation, error));
+                    }
+                    Ok(images) if self.ignores_padding(standard, &repairs, &input.1, &images) => {
+                        return Ok(self.annotate(images, &launches, repairs.as_ref()));
+                    }
+                    Ok(_) => {
+                        let message = format!(
+                            "device code in {} depends on the layout of a class that has a member of a host type",
+                            self.source.file_name()
+                        );
+                        failed = Some((input, translation, Error::new(ErrorKind::Compile, message)));
+                        break;
+                    }
+                    Err(error) => return Err(error),
+                }
+            }
+            let log = failed.as_ref().map(|failed| failed.2.to_string());
+            let log = log.unwrap_or_default();
+            match &mut repairs {
+                _ if round == most => break,
+                None => repairs = Some(repair()),
+                Some(repairs) => {
+                    let changed = launches.drop_misnamed(&log)
+                        || repairs.skip_missing(&log)
+                        || repairs.answer(&log)
+                        || launches.drop_failed(&log)
+                        || repairs.give_up(&log)
+                        || launches.drop_all(&log);
+                    if !changed {
+                        break;
+                    }
+                    let instances = &mut launches.instances;
+                    instances.retain(|instance| !repairs.omitted.contains_key(&instance.template));
+                }
+            }
+        }
+        let (_, translation, error) = failed.expect("only a failure ends the loop");
+        let notes = repairs.map(|repairs| repairs.notes(&error.to_string()));
+        Err(translation.explain(error, &notes.unwrap_or_default()))
+    }
+
+    /// Whether the code is the same whatever stands in for the data members that were left out.
+    fn ignores_padding(
+        &self,
+        standard: &'static str,
+        repairs: &Option<Repairs>,
+        end: &str,
+        images: &[Image],
+    ) -> bool {
+        let padded = repairs.as_ref().filter(|repairs| repairs.has_padding());
+        padded.is_none_or(|repairs| {
+            (self.compile)(&self.translate(standard, &repairs.edits(PADDINGS[1]), end))
+                .is_ok_and(|other| other == images)
+        })
+    }
+
+    /// Records in each image what it lacks.
+    fn annotate(&self, images: Vec<Image>, found: &Launches, repairs: Option<&Repairs>) -> Vec<Image> {
+        let annotate = |mut image: Image| {
+            let kernels = image.kernels().iter();
+            let built: Vec<_> = kernels.map(|it| stem(it.name()).to_owned()).collect();
+            for name in found.templates.iter().filter(|name| !built.contains(name)) {
+                let reason = found.failures.get(name).map_or(NO_INSTANCE, String::as_str);
+                image = image.with_omission(name, reason);
+            }
+            for (name, reason) in repairs.iter().flat_map(|repairs| &repairs.omitted) {
+                image = image.with_omission(name, reason);
+            }
+            let alone = repairs.filter(|_| self.extent == Extent::Instances);
+            if let Some(variable) = alone.and_then(|repairs| repairs.variable_in(&image)) {
+                for name in self.source.instantiations() {
+                    let reason = format!("it may use the variable `{variable}`");
+                    image = image.with_omission(stem(name), &reason);
+                }
+            }
+            image
+        };
+        images.into_iter().map(annotate).collect()
+    }
+}
