@@ -46,6 +46,8 @@ struct __gpu_work {
     // Does not return. `assertion` and `file` are null for a trap. With no `file`, `assertion` tells
     // what the thread did that the compiler could not give a GPU's result for.
     void (*fault)(__gpu_work*, const char* assertion, const char* file, unsigned line);
+    // Zero at the start of a cooperative launch, and null in any other.
+    unsigned* grid_barrier;
 };
 
 extern "C" {

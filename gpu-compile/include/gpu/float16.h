@@ -44,6 +44,9 @@ struct alignas(2) __GPU_16 {
     template <class T, __gpu::when<__gpu::same<T, struct __nv_bfloat16>()> = 0>
     __GPU_INLINE explicit __GPU_16(T x) : __x(__GPU_NARROW(x)) {}
 #endif
+    // PyTorch's type also converts to float, which would make this ambiguous.
+    template <class T, __gpu::when<__gpu::same<typename T::__gpu_native, __GPU_16>()> = 0>
+    __GPU_INLINE explicit __GPU_16(T other) : __x(other.x) {}
     // Templates, so that the type stays trivially copyable.
     template <class T, __gpu::when<__gpu::same<T, __GPU_16>()> = 0>
     __GPU_INLINE __GPU_16(const volatile T& other) : __x(other.__x) {}

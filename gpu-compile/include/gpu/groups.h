@@ -7,6 +7,34 @@
 #else
 #include <gpu/collectives.h>
 
+namespace __gpu {
+
+// The word that a cooperative launch is given to count its blocks in. It is null in any other launch.
+__GPU_FN unsigned* grid_barrier() {
+#if defined(__GPU_NVIDIA)
+    unsigned high, low;
+    asm("mov.u32 %0, %%envreg1; mov.u32 %1, %%envreg2;" : "=r"(high), "=r"(low));
+    unsigned* workspace = (unsigned*)((unsigned long long)high << 32 | low);
+    return workspace ? workspace + 1 : nullptr;
+#elif defined(__GPU_AMD)
+    // The twelfth hidden argument points to a record, in which HIP zeroes this word for each launch.
+    unsigned* record = (unsigned*)__GPU_HIDDEN(size_t)[11];
+    return record ? record + 8 : nullptr;
+#else
+    return __gpu_current->grid_barrier;
+#endif
+}
+
+__GPU_FN unsigned polled(unsigned* word) {
+#ifdef __GPU_NVIDIA
+    return *(volatile unsigned*)word;
+#else
+    return __atomic_load_n(word, __ATOMIC_RELAXED);
+#endif
+}
+
+}
+
 namespace cooperative_groups {
 
 // Any group within a block. A mask of zero stands for the whole block.
@@ -47,11 +75,19 @@ public:
     static __GPU_INLINE dim3 block_index() { return thread_block::group_index(); }
     static __GPU_INLINE dim3 dim_blocks() { return {gridDim.x, gridDim.y, gridDim.z}; }
     static __GPU_INLINE dim3 group_dim() { return dim_blocks(); }
-    static __GPU_INLINE bool is_valid() { return num_blocks() == 1; }
-    // As in CUDA, this fails when it runs, so that the file's other kernels stay usable.
+    static __GPU_INLINE bool is_valid() { return num_blocks() == 1 || __gpu::grid_barrier(); }
+    // Each block adds to a word, the first so much that the top bit turns with the last arrival.
     static __GPU_INLINE void sync() {
-        assert(num_blocks() == 1 && "a grid-wide sync needs a cooperative launch; use two kernels");
-        if (num_blocks() != 1) __trap();
+        __syncthreads();
+        if (num_blocks() > 1 && thread_block::thread_rank() == 0) {
+            unsigned* word = __gpu::grid_barrier();
+            assert(word && "a grid-wide sync needs a cooperative launch");
+            if (!word) __trap();
+            __threadfence();
+            unsigned before = atomicAdd(word, block_rank() ? 1 : 0x80000001u - unsigned(num_blocks()));
+            while (int(before ^ __gpu::polled(word)) >= 0) {}
+            __threadfence();
+        }
         __syncthreads();
     }
 };

@@ -6,5 +6,7 @@ typedef struct CUstream_st* cudaStream_t;
 typedef struct CUevent_st* cudaEvent_t;
 typedef cudaStream_t hipStream_t;
 typedef cudaEvent_t hipEvent_t;
+// Kernels that sample them cannot be built, but structs that hold one keep their layout.
+typedef unsigned long long cudaTextureObject_t, cudaSurfaceObject_t, hipTextureObject_t, hipSurfaceObject_t;
 
 #endif

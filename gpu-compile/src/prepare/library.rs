@@ -39,6 +39,7 @@ const KNOWN: &[(Origin, &[&str], &str)] = &[
     (Origin::Cuda, &["math/constants.h"], "math_constants.h"),
     (Origin::Cuda, &["complex.h"], "cuComplex.h"),
     (Origin::Cuda, &["tensor_cores.h"], "mma.h crt/mma.h"),
+    (Origin::Cuda, &["random.h"], "curand_kernel.h curand_philox4x32_x.h"),
     (
         Origin::Cuda,
         &["groups.h"],
@@ -54,7 +55,7 @@ const KNOWN: &[(Origin, &[&str], &str)] = &[
         &["std/library.h"],
         "cuda/std/limits cuda/std/type_traits cuda/std/utility cuda/std/algorithm cuda/std/array cuda/std/bit \
          cuda/std/functional cuda/std/initializer_list cuda/std/cmath cuda/std/cstdint cuda/std/cstddef \
-         cuda/std/cstdlib cuda/std/cfloat cuda/std/climits cuda/std/cassert",
+         cuda/std/concepts cuda/std/numeric cuda/std/cstdlib cuda/std/cfloat cuda/std/climits cuda/std/cassert",
     ),
     (
         Origin::Cuda,
@@ -108,13 +109,20 @@ const KNOWN: &[(Origin, &[&str], &str)] = &[
     (
         Origin::Standard,
         &["std/library.h"],
-        "limits type_traits utility algorithm array bit functional initializer_list numeric iterator",
+        "limits type_traits utility algorithm array bit functional initializer_list numeric iterator concepts compare",
     ),
+    (
+        Origin::Host,
+        &["torch_atomics.h"],
+        "ATen/cuda/Atomic.cuh ATen/cuda/CUDAApplyUtils.cuh ATen/native/cuda/KernelUtils.cuh THC/*",
+    ),
+    (Origin::Host, &["torch.h"], "torch/* ATen/* c10/*"),
+    (Origin::Host, &["fft_types.h"], "cufft* hipfft* hipfft/*"),
     // Device code comes to rely on what these happen to include.
     (
         Origin::Host,
         &["fp16.h", "bf16.h"],
-        "cublas* cudnn* cusparse* cusolver* nccl.h hipblas* rocblas* torch/* ATen/* c10/*",
+        "cublas* cudnn* cusparse* cusolver* nccl.h hipblas* rocblas* hipblas/* hipblaslt/* rocblas/*",
     ),
     (
         Origin::Host,
@@ -125,15 +133,24 @@ const KNOWN: &[(Origin, &[&str], &str)] = &[
          charconv clocale codecvt complex cwchar execution format forward_list ios numbers ranges ratio \
          span streambuf system_error typeindex valarray bits/* wchar.h termios.h sched.h immintrin.h \
          signal.h unistd.h fcntl.h getopt.h dirent.h dlfcn.h pthread.h strings.h libgen.h omp.h mpi.h windows.h \
-         Windows.h sys/* arpa/* netinet/* cufft* curand.h nvml.h nvrtc.h nvToolsExt.h nvtx3/* cuda_profiler_api.h \
+         Windows.h sys/* arpa/* netinet/* curand.h nvml.h nvrtc.h nvToolsExt.h nvtx3/* cuda_profiler_api.h \
          cuda_gl_interop.h GL/* pybind11/* Python.h opencv2/* gtest/* \
-         helper_cuda.h helper_functions.h helper_timer.h helper_string.h helper_image.h helper_gl.h",
+         *.pb.h boost/* glog/* gflags/* google/* fmt/* spdlog/* tbb/* GLFW/* X11/* CL/* hdf5* zlib.h mex.h error.h glob.h \
+         err.h setjmp.h libintl.h intrin.h x86intrin.h xmmintrin.h emmintrin.h conio.h io.h direct.h netdb.h \
+         cblas.h mkl.h fftw3.h png.h jpeglib.h npp* NvInfer* hiprand/hiprand.h rocsparse/* rocsolver/* \
+         hipsparse/* hipsolver/* helper_cuda.h helper_functions.h helper_timer.h helper_string.h helper_image.h helper_gl.h",
     ),
     (
         Origin::NvidiaOnly,
+        &["thrust.h"],
+        "thrust/* cuda/std/* cuda/functional cuda/cmath",
+    ),
+    (Origin::NvidiaOnly, &["cub.h"], "cub/*"),
+    (
+        Origin::NvidiaOnly,
         &[],
-        "cuda_fp4.h cuda_fp6.h cuda_awbarrier.h curand_kernel.h cuda/std/* cuda/atomic cuda/barrier \
-         cuda/pipeline cuda/ptx cuda/semaphore cuda/latch cuda/annotated_ptr cuda/functional cub/* thrust/* nv/target",
+        "cuda_fp4.h cuda_fp6.h cuda_awbarrier.h cuda/atomic cuda/barrier cuda/pipeline cuda/ptx \
+         cuda/semaphore cuda/latch cuda/annotated_ptr nv/target",
     ),
 ];
 
@@ -159,6 +176,8 @@ pub(super) fn known(name: &str) -> Option<Known> {
     let matches = |pattern: &str| match pattern.strip_suffix('*') {
         // A project's own `cublas_helpers.cuh` is not meant.
         Some(prefix) => name.starts_with(prefix) && (prefix.ends_with('/') || name.ends_with(".h")),
+        // Protocol buffers' compiler writes these.
+        None if pattern == "*.pb.h" => name.ends_with(".pb.h"),
         None => name == pattern,
     };
     let row = KNOWN

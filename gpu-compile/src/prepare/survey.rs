@@ -115,11 +115,14 @@ impl<'a> Survey<'a> {
                 .iter()
                 .any(|name| self.declared.contains(name) || self.macros.contains(name))
         };
+        let in_std = |names: &[&str]| {
+            self.used.contains("std") && foreign(&["std"]) && names.iter().any(|name| self.used.contains(name))
+        };
         let has_half = self
             .includes
             .values()
             .flat_map(|known| known.headers)
-            .any(|header| header.contains("16") || header.contains("fp8"));
+            .any(|header| ["16", "fp8", "torch"].iter().any(|part| header.contains(part)));
         let unasked = [
             (
                 "gpu/heap.h",
@@ -130,6 +133,18 @@ impl<'a> Survey<'a> {
             ),
             ("gpu/addresses.h", uses(&crate::ptx::ADDRESS_FUNCTIONS)),
             ("gpu/ptx/all.h", self.has_ptx),
+            ("gpu/std/tuple.h", in_std(&["tuple", "make_tuple", "tie", "optional"])),
+            ("gpu/std/complex.h", in_std(&["complex"])),
+            ("gpu/thrust.h", self.used.contains("thrust") && foreign(&["thrust", "std"])),
+            (
+                "gpu/runtime_types.h",
+                uses(&["cudaTextureObject_t", "cudaSurfaceObject_t"])
+                    && foreign(&["cudaTextureObject_t", "cudaStream_t", "cudaEvent_t"]),
+            ),
+            (
+                "gpu/math/rare.h",
+                uses(&["remquo", "scalbln", "normf", "rnorm", "isnormal", "fpclassify"]),
+            ),
             ("gpu/packed_integers.h", uses(&["__v"])),
             (
                 "gpu/math/rounding.h",

@@ -124,6 +124,21 @@ impl Kernel {
             .call(|backend| unsafe { backend.occupancy(self.0.code.raw, threads, shared_bytes) })
     }
 
+    /// The most blocks of this size that a [cooperative](LaunchConfig::cooperative) launch can have.
+    ///
+    /// ```
+    /// # let library = gpu_core::Device::open("cpu")?.compile("__global__ void k() {}")?;
+    /// let blocks = library.kernel("k")?.cooperative_blocks(256, 0)?;
+    /// let config = gpu_core::LaunchConfig::new(blocks, 256).cooperative();
+    /// # Ok::<(), gpu_core::Error>(())
+    /// ```
+    pub fn cooperative_blocks(&self, threads: u32, shared_bytes: u32) -> Result<u32> {
+        match self.occupancy(threads, shared_bytes)? {
+            0 => Ok(0),
+            _ => self.0.cooperative_blocks(threads, shared_bytes),
+        }
+    }
+
     /// The back end's function, valid while this kernel or its library lives.
     #[inline]
     pub fn raw(&self) -> RawKernel {

@@ -198,6 +198,11 @@ pub unsafe trait Backend: Send + Sync + 'static {
         Err(Error::unsupported("graphs"))
     }
 
+    /// The most blocks of this shape that a [cooperative](Launch::cooperative) launch may have.
+    unsafe fn cooperative_blocks(&self, kernel: RawKernel, threads: u32, shared_bytes: u32) -> Result<u32> {
+        Err(Error::unsupported("cooperative launches"))
+    }
+
     /// How many blocks of this shape fit on one compute unit at once.
     unsafe fn occupancy(&self, kernel: RawKernel, threads: u32, shared_bytes: u32) -> Result<u32> {
         Err(Error::unsupported("occupancy queries"))

@@ -117,6 +117,9 @@ pub struct Launch<'a> {
     pub block: [u32; 3],
     /// Blocks on each axis of a cluster. Only with [`Abilities::clusters`], and never in a graph.
     pub cluster: Option<[u32; 3]>,
+    /// Whether all blocks must run at once. Only within
+    /// [`cooperative_blocks`](super::Backend::cooperative_blocks), and never in a graph.
+    pub cooperative: bool,
     /// Dynamic shared memory, in bytes.
     pub shared_bytes: u32,
     /// The kernel's parameters.

@@ -20,7 +20,7 @@ macro_rules! refuse {
 /// The shape, if it is one-dimensional and well within every limit.
 #[inline(always)]
 pub(super) fn plain_shape(kernel: &Loaded, config: &LaunchConfig) -> Option<Shape> {
-    let plain = config.cluster.is_none() && config.shared_bytes == Some(0);
+    let plain = config.cluster.is_none() && !config.cooperative && config.shared_bytes == Some(0);
     let [most_blocks, most_threads] = kernel.roomy;
     let (blocks, block) = match config.threads {
         Threads::AtLeast {
@@ -41,6 +41,7 @@ pub(super) fn plain_shape(kernel: &Loaded, config: &LaunchConfig) -> Option<Shap
             grid: [blocks, 1, 1],
             block: [block, 1, 1],
             cluster: None,
+            cooperative: false,
             shared_bytes: 0,
         },
     )
@@ -127,10 +128,20 @@ pub(super) fn shape(kernel: &Loaded, config: &LaunchConfig) -> Result<Option<Sha
     if let Some(blocks) = config.cluster {
         cluster(&kernel.module.device, grid, blocks)?;
     }
+    if config.cooperative {
+        let most = kernel.cooperative_blocks(threads as u32, dynamic as u32)?;
+        let blocks: u128 = grid.into_iter().map(u128::from).product();
+        if blocks > most.into() {
+            refuse!(
+                "the grid has {blocks} blocks, but a cooperative launch can have at most {most} of {threads} threads"
+            );
+        }
+    }
     Ok(Some(Shape {
         grid,
         block,
         cluster: config.cluster,
+        cooperative: config.cooperative,
         shared_bytes: dynamic as u32,
     }))
 }

@@ -48,6 +48,7 @@ impl From<[u32; 3]> for Dim3 {
 pub struct LaunchConfig {
     pub(super) threads: Threads,
     pub(super) cluster: Option<[u32; 3]>,
+    pub(super) cooperative: bool,
     /// `None` if the number given was negative or huge.
     pub(super) shared_bytes: Option<u64>,
 }
@@ -76,6 +77,7 @@ impl LaunchConfig {
                 block: None,
             },
             cluster: None,
+            cooperative: false,
             shared_bytes: Some(0),
         }
     }
@@ -102,6 +104,7 @@ impl LaunchConfig {
                 block: block.into().0,
             },
             cluster: None,
+            cooperative: false,
             shared_bytes: Some(0),
         }
     }
@@ -112,6 +115,15 @@ impl LaunchConfig {
     pub fn shared_bytes(self, bytes: impl TryInto<u64>) -> Self {
         Self {
             shared_bytes: bytes.try_into().ok(),
+            ..self
+        }
+    }
+
+    /// Runs all the blocks at once, so that the kernel may call `this_grid().sync()`. The grid must be
+    /// within [`Kernel::cooperative_blocks`](crate::Kernel::cooperative_blocks). LLVM Offload has none.
+    pub fn cooperative(self) -> Self {
+        Self {
+            cooperative: true,
             ..self
         }
     }

@@ -75,6 +75,7 @@ pub(crate) struct Shape {
     pub grid: [u32; 3],
     pub block: [u32; 3],
     pub cluster: Option<[u32; 3]>,
+    pub cooperative: bool,
     pub shared_bytes: u32,
 }
 
@@ -111,7 +112,7 @@ pub(super) fn digest(start: u64, bytes: &[u8]) -> u64 {
 impl<'a> Node<'a> {
     #[inline]
     pub(super) fn fits_a_graph(&self) -> bool {
-        !matches!(self, Self::Launch { shape, .. } if shape.cluster.is_some())
+        !matches!(self, Self::Launch { shape, .. } if shape.cluster.is_some() || shape.cooperative)
     }
 
     /// Whether it can be patched in a graph.
@@ -169,6 +170,7 @@ impl<'a> Node<'a> {
                 grid: shape.grid,
                 block: shape.block,
                 cluster: shape.cluster,
+                cooperative: shape.cooperative,
                 shared_bytes: shape.shared_bytes,
                 params: &code.params,
                 packed: bytes,

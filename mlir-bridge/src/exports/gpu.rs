@@ -52,7 +52,7 @@ export! { plain:
     ) {
         let (grid, block) = ([grid_x, grid_y, grid_z], [block_x, block_y, block_z]);
         let (cluster, count) = ([1; 3], Some(count));
-        Launch { function, cluster, grid, block, shared_bytes, stream, params, extra, count }.queue()
+        Launch { function, cluster, cooperative: false, grid, block, shared_bytes, stream, params, extra, count }.queue()
     }
 
     fn mgpuLaunchClusterKernel(
@@ -65,7 +65,22 @@ export! { plain:
     ) {
         let (grid, block) = ([grid_x, grid_y, grid_z], [block_x, block_y, block_z]);
         let (cluster, count) = ([cluster_x, cluster_y, cluster_z], None);
-        Launch { function, cluster, grid, block, shared_bytes, stream, params, extra, count }.queue()
+        Launch { function, cluster, cooperative: false, grid, block, shared_bytes, stream, params, extra, count }.queue()
+    }
+
+    fn mgpuLaunchKernelCooperative(
+        function: Handle,
+        grid_x: isize, grid_y: isize, grid_z: isize,
+        cluster_x: isize, cluster_y: isize, cluster_z: isize,
+        block_x: isize, block_y: isize, block_z: isize,
+        shared_bytes: i32, stream: Handle,
+        params: *const *const c_void, extra: *const *const c_void,
+    ) {
+        let (grid, block) = ([grid_x, grid_y, grid_z], [block_x, block_y, block_z]);
+        // Zeros stand for no clusters.
+        let given = Some([cluster_x, cluster_y, cluster_z]).filter(|cluster| *cluster != [0; 3]);
+        let (cluster, count) = (given.unwrap_or([1; 3]), None);
+        Launch { function, cluster, cooperative: true, grid, block, shared_bytes, stream, params, extra, count }.queue()
     }
 
     fn mgpuStreamCreate() -> Handle {

@@ -10,6 +10,7 @@ use super::pinning;
 pub(crate) struct Launch {
     pub function: Handle,
     pub cluster: [isize; 3],
+    pub cooperative: bool,
     pub grid: [isize; 3],
     pub block: [isize; 3],
     pub shared_bytes: i32,
@@ -59,6 +60,7 @@ impl Launch {
         )
         .cluster(narrow(name, "cluster", self.cluster)?)
         .shared_bytes(self.shared_bytes);
+        let config = if self.cooperative { config.cooperative() } else { config };
         let _pins = pinning::hold();
         // SAFETY: the program vouches for its kernel and orders its own work. The memory that it
         // names is given back only after the devices have been waited for.

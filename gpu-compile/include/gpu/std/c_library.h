@@ -2,6 +2,8 @@
 #ifndef __GPU_STD_C_LIBRARY_H
 #define __GPU_STD_C_LIBRARY_H
 
+#include <gpu/math/rare.h>
+
 #define __GPU_BOTH_TYPES(name) using ::name; using ::name##f;
 
 namespace std {
@@ -24,7 +26,11 @@ __GPU_BOTH_TYPES(log1p) __GPU_BOTH_TYPES(sin) __GPU_BOTH_TYPES(cos) __GPU_BOTH_T
 __GPU_BOTH_TYPES(asin) __GPU_BOTH_TYPES(acos) __GPU_BOTH_TYPES(atan) __GPU_BOTH_TYPES(atan2)
 __GPU_BOTH_TYPES(sinh) __GPU_BOTH_TYPES(cosh) __GPU_BOTH_TYPES(tanh) __GPU_BOTH_TYPES(asinh)
 __GPU_BOTH_TYPES(acosh) __GPU_BOTH_TYPES(atanh) __GPU_BOTH_TYPES(erf) __GPU_BOTH_TYPES(erfc)
-__GPU_BOTH_TYPES(lgamma) __GPU_BOTH_TYPES(tgamma)
+__GPU_BOTH_TYPES(lgamma) __GPU_BOTH_TYPES(tgamma) __GPU_BOTH_TYPES(scalbln) __GPU_BOTH_TYPES(remquo)
+using ::isnormal, ::fpclassify, ::isunordered, ::isgreater, ::isgreaterequal, ::isless, ::islessequal, ::islessgreater;
+typedef float float_t;
+typedef double double_t;
+template <class T> __GPU_INLINE T hypot(T x, T y, T z) { return hypot(hypot(x, y), z); }
 }
 
 // An alias, so that a specialisation written in either namespace serves both.

@@ -33,6 +33,8 @@ template <class T> constexpr void swap(T& a, T& b) {
     T kept = (T&&)a;
     a = (T&&)b, b = (T&&)kept;
 }
+template <class T> constexpr const T& as_const(T& x) { return x; }
+template <class T> constexpr underlying_type_t<T> to_underlying(T x) { return underlying_type_t<T>(x); }
 template <class T, class U = T> constexpr T exchange(T& x, U&& value) {
     T old = (T&&)x;
     return x = (U&&)value, old;
@@ -71,36 +73,6 @@ template <class T, T N> using make_integer_sequence = decltype(__gpu_sequence<T,
 template <size_t N> using make_index_sequence = make_integer_sequence<size_t, N>;
 template <class... T> using index_sequence_for = make_index_sequence<sizeof...(T)>;
 
-// ---- <algorithm> and <numeric>
-
-template <class T> constexpr const T& min(const T& a, const T& b) { return b < a ? b : a; }
-template <class T> constexpr const T& max(const T& a, const T& b) { return a < b ? b : a; }
-template <class T, class F> constexpr const T& min(const T& a, const T& b, F less) { return less(b, a) ? b : a; }
-template <class T, class F> constexpr const T& max(const T& a, const T& b, F less) { return less(a, b) ? b : a; }
-template <class T> constexpr const T& clamp(const T& x, const T& low, const T& high) {
-    return x < low ? low : high < x ? high : x;
-}
-template <class T> constexpr T min(initializer_list<T> values) {
-    T best = *values.begin();
-    for (const T& x : values) best = x < best ? x : best;
-    return best;
-}
-template <class T> constexpr T max(initializer_list<T> values) {
-    T best = *values.begin();
-    for (const T& x : values) best = best < x ? x : best;
-    return best;
-}
-template <class I, class T> constexpr void fill(I at, I end, const T& value) {
-    while (at != end) *at++ = value;
-}
-template <class I, class O> constexpr O copy(I at, I end, O out) {
-    while (at != end) *out++ = *at++;
-    return out;
-}
-template <class A, class B> constexpr common_type_t<A, B> gcd(A a, B b) {
-    return b == 0 ? (a < 0 ? -a : a) : gcd(b, a % b);
-}
-
 // ---- <array>
 
 template <class T, size_t N> struct array {
@@ -117,16 +89,29 @@ template <class T, size_t N> struct array {
     constexpr const T& front() const { return __elements[0]; }
     constexpr const T& back() const { return __elements[N - 1]; }
     constexpr size_t size() const { return N; }
-    constexpr void fill(const T& value) { std::fill(begin(), end(), value); }
+    constexpr void fill(const T& value) { for (T& element : *this) element = value; }
 };
 template <class T, class... Rest> array(T, Rest...) -> array<T, 1 + sizeof...(Rest)>;
 template <class T, size_t N> constexpr size_t size(const T (&)[N]) { return N; }
+template <class T, size_t N> constexpr T* begin(T (&all)[N]) { return all; }
+template <class T, size_t N> constexpr T* end(T (&all)[N]) { return all + N; }
+template <class C> constexpr auto size(const C& all) -> decltype(all.size()) { return all.size(); }
+template <class C> constexpr auto begin(C& all) -> decltype(all.begin()) { return all.begin(); }
+template <class C> constexpr auto end(C& all) -> decltype(all.end()) { return all.end(); }
+template <size_t I, class T, size_t N> constexpr T& get(array<T, N>& all) { return all[I]; }
+template <size_t I, class T, size_t N> constexpr const T& get(const array<T, N>& all) { return all[I]; }
+template <size_t I, class P, class = typename remove_reference_t<P>::second_type> constexpr auto& get(P&& both) {
+    if constexpr (I == 0) return both.first;
+    else return both.second;
+}
 
-// ---- <functional> and <bit>
+// ---- <functional>
 
 #define __GPU_FUNCTOR(name, op)                                                   \
     template <class T = void> struct name {                                       \
-        constexpr auto operator()(const T& a, const T& b) const { return a op b; } \
+        constexpr auto operator()(const T& a, const T& b) const {                 \
+            return conditional_t<is_same_v<decltype(a op b), bool>, bool, T>(a op b); \
+        }                                                                         \
     };                                                                            \
     template <> struct name<void> {                                               \
         template <class A, class B> constexpr auto operator()(const A& a, const B& b) const { return a op b; } \
@@ -136,8 +121,36 @@ __GPU_FUNCTOR(less, <) __GPU_FUNCTOR(greater, >) __GPU_FUNCTOR(less_equal, <=) _
 __GPU_FUNCTOR(equal_to, ==) __GPU_FUNCTOR(not_equal_to, !=) __GPU_FUNCTOR(logical_and, &&)
 __GPU_FUNCTOR(logical_or, ||) __GPU_FUNCTOR(bit_and, &) __GPU_FUNCTOR(bit_or, |) __GPU_FUNCTOR(bit_xor, ^)
 
-template <class To, class From> constexpr To bit_cast(const From& from) { return __builtin_bit_cast(To, from); }
+#define __GPU_UNARY_FUNCTOR(name, op)                                                                  \
+    template <class T = void> struct name {                                                            \
+        constexpr auto operator()(const T& a) const { return conditional_t<is_same_v<decltype(op a), bool>, bool, T>(op a); } \
+    };                                                                                                 \
+    template <> struct name<void> { template <class A> constexpr auto operator()(const A& a) const { return op a; } };
+__GPU_FUNCTOR(modulus, %) __GPU_UNARY_FUNCTOR(negate, -) __GPU_UNARY_FUNCTOR(logical_not, !) __GPU_UNARY_FUNCTOR(bit_not, ~)
+
+struct identity { template <class T> constexpr T&& operator()(T&& x) const { return (T&&)x; } };
+template <class F, class... A> constexpr auto invoke(F&& call, A&&... arguments) -> decltype(call((A&&)arguments...)) {
+    return call((A&&)arguments...);
+}
+template <class F> constexpr auto not_fn(F test) { return [=](auto&&... arguments) { return !test(arguments...); }; }
+template <class F, class... A> constexpr auto bind_front(F call, A... first) {
+    return [=](auto&&... rest) { return call(first..., rest...); };
+}
+template <class T> struct reference_wrapper {
+    T* __to;
+    constexpr reference_wrapper(T& to) : __to(&to) {}
+    constexpr T& get() const { return *__to; }
+    constexpr operator T&() const { return *__to; }
+    template <class... A> constexpr decltype(auto) operator()(A&&... arguments) const { return get()((A&&)arguments...); }
+};
+template <class T> constexpr reference_wrapper<T> ref(T& to) { return to; }
+template <class T> constexpr reference_wrapper<const T> cref(const T& to) { return to; }
 
 }
+
+#include <gpu/std/algorithm.h>
+#if __cplusplus >= 202002L
+#include <gpu/std/concepts.h>
+#endif
 
 #endif

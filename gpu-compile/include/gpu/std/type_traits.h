@@ -106,6 +106,18 @@ template <class To> false_type __gpu_accepts(...);
 __GPU_RELATION(is_convertible, decltype(__gpu_accepts<B>(declval<A>(), 0))::value)
 template <class T, class... A> struct is_constructible : bool_constant<__is_constructible(T, A...)> {};
 template <class T, class... A> constexpr bool is_constructible_v = is_constructible<T, A...>::value;
+template <class F, class... A> auto __gpu_calls(int) -> decltype(void(declval<F>()(declval<A>()...)), true_type());
+template <class F, class... A> false_type __gpu_calls(...);
+template <class F, class... A> struct is_invocable : decltype(__gpu_calls<F, A...>(0)) {};
+template <class F, class... A> constexpr bool is_invocable_v = is_invocable<F, A...>::value;
+__GPU_TRAIT(is_default_constructible, is_constructible_v<T>)
+__GPU_TRAIT(is_copy_constructible, is_constructible_v<T, const T&>)
+__GPU_TRAIT(is_move_constructible, is_constructible_v<T, T>)
+__GPU_TRAIT(is_function, !is_const_v<const T> && !is_reference_v<T>)
+__GPU_TRAIT(is_object, is_const_v<const T> && !is_void_v<T>)
+template <class T> struct extent : integral_constant<size_t, 0> {};
+template <class T, size_t N> struct extent<T[N]> : integral_constant<size_t, N> {};
+template <class T> constexpr size_t extent_v = extent<T>::value;
 template <class... B> struct conjunction : bool_constant<(B::value && ...)> {};
 template <class... B> constexpr bool conjunction_v = conjunction<B...>::value;
 template <class... B> struct disjunction : bool_constant<(B::value || ...)> {};

@@ -19,6 +19,7 @@ pub(super) struct Work {
         unsafe extern "C" fn(*mut Work, operation: u32, mask: u32, value: u32, lane: u32) -> u32,
     pub fault:
         unsafe extern "C" fn(*mut Work, assertion: *const c_char, file: *const c_char, line: u32),
+    pub grid_barrier: *mut u32,
 }
 
 pub(super) const BARRIER: u32 = 0;

@@ -7,7 +7,7 @@
 use std::cell::OnceCell;
 use std::ffi::{CStr, c_char};
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Mutex, PoisonError};
 use std::{io, ptr};
 
@@ -40,6 +40,7 @@ pub(super) struct Job<'a> {
     pub checking: bool,
     /// Set when another block has failed, which this one may be waiting for.
     pub abandoned: &'a AtomicBool,
+    pub grid_barrier: AtomicU32,
 }
 
 /// What an image may assume stays the same on one operating-system thread.
@@ -107,6 +108,10 @@ pub(super) unsafe fn with_scheduler(
         dynamic_shared,
         wait: fibre::switch,
         fault: report,
+        grid_barrier: match job.shape.cooperative {
+            true => job.grid_barrier.as_ptr(),
+            false => std::ptr::null_mut(),
+        },
     };
     let mut home = Context::new(work);
     let mut landing = Landing {

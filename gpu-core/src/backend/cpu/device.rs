@@ -172,6 +172,7 @@ unsafe impl Backend for Cpu {
             grid,
             block,
             shared_bytes,
+            cooperative: launch.cooperative,
         };
         let job = Job::Launch {
             kernel,
@@ -236,6 +237,11 @@ unsafe impl Backend for Cpu {
             .zip(end)
             .ok_or_else(|| Error::invalid("an event has not completed"))?;
         Ok((end - start).as_secs_f64() - (start - end).as_secs_f64())
+    }
+
+    /// Blocks take turns while they wait, and each waiting thread keeps a stack.
+    unsafe fn cooperative_blocks(&self, _: RawKernel, threads: u32, _: u32) -> Result<u32> {
+        Ok((1 << 17) / threads.next_multiple_of(32))
     }
 
     /// A core runs one block at a time.

@@ -52,6 +52,7 @@ impl Kernel {
             arguments,
             checking,
             abandoned: &abandoned,
+            grid_barrier: 0.into(),
         };
         let crowd = Crowd::default();
 

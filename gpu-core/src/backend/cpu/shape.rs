@@ -12,6 +12,7 @@ pub(crate) struct Shape {
     pub grid: [u32; 3],
     pub block: [u32; 3],
     pub shared_bytes: u32,
+    pub cooperative: bool,
 }
 
 impl Shape {

@@ -77,6 +77,7 @@ pub(crate) fn open(index: u32) -> Result<Box<dyn Backend>> {
     };
     Ok(Box::new(Driver(Cuda {
         api,
+        can_cooperate: attribute(CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH)? != 0,
         context: primary_context(api, index)?,
         info,
         abilities,

@@ -135,6 +135,7 @@ fn linear<'a>(
         grid: [blocks, 1, 1],
         block: [threads, 1, 1],
         cluster: None,
+        cooperative: false,
         shared_bytes: 0,
         params: &[],
         packed,

@@ -136,20 +136,26 @@ impl Vendor for Cuda {
         unsafe { library::kernels(self.api, module.cast()) }
     }
 
-    unsafe fn launch_cluster(
-        &self,
-        stream: Raw,
-        launch: &Launch<'_>,
-        [x, y, z]: [u32; 3],
-    ) -> Result<()> {
+    fn can_cooperate(&self) -> bool {
+        self.can_cooperate
+    }
+
+    unsafe fn launch_together(&self, stream: Raw, launch: &Launch<'_>) -> Result<()> {
         // SAFETY: all zeros is the attribute "ignore", whose value is a union of plain data.
-        let mut attribute: CUlaunchAttribute = unsafe { std::mem::zeroed() };
-        attribute.id = CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
-        (
-            attribute.value.clusterDim.x,
-            attribute.value.clusterDim.y,
-            attribute.value.clusterDim.z,
-        ) = (x, y, z);
+        let mut attributes: [CUlaunchAttribute; 2] = unsafe { std::mem::zeroed() };
+        let [cluster, cooperative] = &mut attributes;
+        if let Some([x, y, z]) = launch.cluster {
+            cluster.id = CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
+            (
+                cluster.value.clusterDim.x,
+                cluster.value.clusterDim.y,
+                cluster.value.clusterDim.z,
+            ) = (x, y, z);
+        }
+        if launch.cooperative {
+            cooperative.id = CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_COOPERATIVE;
+            cooperative.value.cooperative = 1;
+        }
         let config = CUlaunchConfig {
             gridDimX: launch.grid[0],
             gridDimY: launch.grid[1],
@@ -159,8 +165,8 @@ impl Vendor for Cuda {
             blockDimZ: launch.block[2],
             sharedMemBytes: launch.shared_bytes,
             hStream: stream.cast(),
-            attrs: &raw mut attribute,
-            numAttrs: 1,
+            attrs: attributes.as_mut_ptr(),
+            numAttrs: 2,
         };
         let args = launch.args.as_ptr().cast_mut().cast();
         // SAFETY: the launch fits the kernel's signature, and the driver only reads the arguments.

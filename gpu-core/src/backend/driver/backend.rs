@@ -243,10 +243,11 @@ unsafe impl<V: Vendor> Backend for Driver<V> {
         let (function, stream) = (launch.kernel.as_ptr(), stream.as_ptr());
         // The runtimes only read the arguments, though their headers do not say `const`.
         let args = launch.args.as_ptr().cast_mut().cast();
+        let is_cooperative = launch.cooperative;
         // SAFETY: the launch fits the kernel's signature and limits.
         let launch = |v: &V| unsafe {
-            match launch.cluster {
-                None => v.launch(
+            match launch.cluster.is_some() || launch.cooperative {
+                false => v.launch(
                     function,
                     gx,
                     gy,
@@ -259,10 +260,10 @@ unsafe impl<V: Vendor> Backend for Driver<V> {
                     args,
                     null_mut(),
                 ),
-                Some(cluster) => v.launch_cluster(stream, launch, cluster),
+                true => v.launch_together(stream, launch),
             }
         };
-        if self.0.may_launch_unasked() && launch(&self.0).is_ok() {
+        if self.0.may_launch_unasked() && !is_cooperative && launch(&self.0).is_ok() {
             return Ok(());
         }
         self.0.current(launch)
@@ -393,6 +394,15 @@ unsafe impl<V: Vendor> Backend for Driver<V> {
         // SAFETY: the handle is an idle graph, and is not used again.
         self.0
             .apart(|v| unsafe { Box::from_raw(graph.as_ptr::<Executable<V>>()).destroy(v) })
+    }
+
+    unsafe fn cooperative_blocks(&self, kernel: RawKernel, threads: u32, shared_bytes: u32) -> Result<u32> {
+        if !self.0.can_cooperate() {
+            return Err(Error::unsupported("cooperative launches"));
+        }
+        // SAFETY: the contract is the same.
+        let each = unsafe { self.occupancy(kernel, threads, shared_bytes) }?;
+        Ok(each.saturating_mul(self.0.info().compute_units))
     }
 
     unsafe fn occupancy(&self, kernel: RawKernel, threads: u32, shared_bytes: u32) -> Result<u32> {

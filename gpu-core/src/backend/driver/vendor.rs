@@ -93,14 +93,10 @@ pub(in crate::backend) trait Vendor:
         Err(Error::unsupported("images whose signatures are hidden"))
     }
 
-    unsafe fn launch_cluster(
-        &self,
-        stream: Raw,
-        launch: &Launch<'_>,
-        cluster: [u32; 3],
-    ) -> Result<()> {
-        Err(Error::unsupported("clusters"))
-    }
+    fn can_cooperate(&self) -> bool;
+
+    /// Queues a launch that has clusters or is cooperative.
+    unsafe fn launch_together(&self, stream: Raw, launch: &Launch<'_>) -> Result<()>;
 
     unsafe fn copy(&self, stream: Raw, transfer: Transfer) -> Result<()>;
 

@@ -45,6 +45,7 @@ pub(crate) fn open(index: u32) -> Result<Box<dyn Backend>> {
     Ok(Box::new(Driver(Hip {
         api,
         info,
+        can_cooperate: properties.cooperativeLaunch != 0,
         was_current: false.into(),
     })))
 }

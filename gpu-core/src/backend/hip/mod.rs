@@ -37,6 +37,7 @@ impl Nodes<Hip> for Unchanging {
 pub(super) struct Hip {
     pub api: Api,
     info: DeviceInfo,
+    can_cooperate: bool,
     /// Whether this device was the current one when we last asked.
     was_current: AtomicBool,
 }
@@ -115,6 +116,23 @@ impl Vendor for Hip {
     unsafe fn load_module(&self, image: &Image, _: Option<u32>) -> Result<Raw> {
         // SAFETY: the contract is the same.
         unsafe { library::load(self.api, image) }.map(|module| module.cast())
+    }
+
+    fn can_cooperate(&self) -> bool {
+        self.can_cooperate
+    }
+
+    unsafe fn launch_together(&self, stream: Raw, launch: &Launch<'_>) -> Result<()> {
+        let ([gx, gy, gz], [bx, by, bz]) = (launch.grid, launch.block);
+        let (function, stream) = (launch.kernel.as_ptr(), stream.cast());
+        let (bytes, args) = (launch.shared_bytes, launch.args.as_ptr().cast_mut().cast());
+        // SAFETY: the launch fits the kernel, has no clusters, and HIP only reads the arguments.
+        unsafe {
+            call!(
+                self.api,
+                hipModuleLaunchCooperativeKernel(function, gx, gy, gz, bx, by, bz, bytes, stream, args)
+            )
+        }
     }
 
     unsafe fn copy(&self, stream: Raw, transfer: Transfer) -> Result<()> {

@@ -120,6 +120,7 @@ unsafe extern "C" fn run(arguments: *const *const c_void, _anchor: *const u8) {
             grid: launch.grid,
             block: launch.block,
             shared_bytes: launch.shared_bytes,
+            cooperative: false,
         };
         if let Err(fault) = kernel.run(shape, launch.packed) {
             queue.fail(fault);
