@@ -1,8 +1,8 @@
 //! `gpu build`
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
-use std::time::Instant;
+use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
 use gpu_compile::{Build, ErrorKind};
@@ -11,6 +11,7 @@ use gpu_image::{Bundle, Source, Target, Unit};
 use rayon::prelude::*;
 use serde_json::{Value, json};
 
+use crate::progress::Progress;
 use crate::report::{Report, count, note, size};
 
 /// The same as `Build` takes when it is given none. They are needed here to count the steps.
@@ -56,17 +57,17 @@ pub fn run(args: &Args) -> Result<Report> {
         .iter()
         .map(|path| configure(args, path))
         .collect::<Result<Vec<_>>>()?;
-    let progress = Progress {
-        done: Mutex::new(0),
-        total: builds.len() * targets.len(),
-        quiet: args.quiet,
-    };
+    let progress = Progress::new(builds.len() * targets.len(), args.quiet);
+    let is_amd = |target: &&Target| matches!(target, Target::Amd(_));
+    let forks = args.clang.is_none() && targets.iter().filter(is_amd).count() > 1;
 
     let (mut units, mut skipped) = (Vec::new(), Vec::new());
     for (path, build) in args.sources.iter().zip(builds) {
         let compile = |target: &Target| {
-            let start = Instant::now();
-            let built = match build.clone().targets([target]).bundle() {
+            let step = progress.start(format!("{} for {target}", path.display()));
+            let apart = (forks && is_amd(&target)).then(|| in_a_child(args, path, target));
+            let here = || build.clone().targets([target]).bundle();
+            let built = match apart.flatten().map_or_else(here, Ok) {
                 // A target that nobody asked for is left to the embedded source.
                 Err(error) if error.kind() == ErrorKind::NoCompiler && args.target.is_empty() => {
                     Err(error)
@@ -74,7 +75,7 @@ pub fn run(args: &Args) -> Result<Report> {
                 built => Ok(built
                     .with_context(|| format!("cannot build {} for {target}", path.display()))?),
             };
-            progress.step(path, target, built.is_ok().then_some(start));
+            step.finish(built.is_ok());
             Ok(built)
         };
         let mut bundles = Vec::new();
@@ -253,25 +254,31 @@ fn merge(bundles: &[Bundle]) -> Vec<Unit> {
     merged.collect()
 }
 
-struct Progress {
-    done: Mutex<usize>,
-    total: usize,
-    quiet: bool,
-}
-
-impl Progress {
-    /// `start` is `None` for a step that was skipped.
-    fn step(&self, path: &Path, target: &Target, start: Option<Instant>) {
-        if let (false, Ok(mut done)) = (self.quiet, self.done.lock()) {
-            *done += 1;
-            let outcome = start.map_or("no compiler".into(), |start| {
-                format!("{:.1} s", start.elapsed().as_secs_f32())
-            });
-            note(format_args!(
-                "[{done}/{}] {} for {target}: {outcome}",
-                self.total,
-                path.display()
-            ));
-        }
-    }
+/// ROCm's compiler builds one target at a time in a process, so each gets a process. After a failure,
+/// building it here tells why.
+fn in_a_child(args: &Args, path: &Path, target: &Target) -> Option<Bundle> {
+    let folder = tempfile::tempdir().ok()?;
+    let output = folder.path().join("target.bundle");
+    let mut child = Command::new(std::env::current_exe().ok()?);
+    child
+        .args(["build", "--target", &target.to_string(), "--output"])
+        .arg(&output);
+    let mut pass = |option: &str, value: &OsStr| {
+        child.arg([option.as_ref(), value].join("=".as_ref()));
+    };
+    args.define
+        .iter()
+        .for_each(|it| pass("--define", it.as_ref()));
+    args.include
+        .iter()
+        .for_each(|it| pass("--include", it.as_ref()));
+    args.instantiate
+        .iter()
+        .for_each(|it| pass("--instantiate", it.as_ref()));
+    child
+        .args(args.fast_math.then_some("--fast-math"))
+        .arg("--")
+        .arg(path);
+    child.output().ok().filter(|child| child.status.success())?;
+    Bundle::read(output).ok()
 }

@@ -3,6 +3,7 @@
 mod build;
 mod devices;
 mod inspect;
+mod progress;
 mod report;
 mod selftest;
 

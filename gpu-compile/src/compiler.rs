@@ -169,16 +169,19 @@ impl Compiler {
         tracing::debug!(source = gathered.source.file_name(), target = %self.target, "compiling");
         let has_second_choice = Cell::new(false);
         let build = |choice| {
-            prepare::build(&gathered.source, &self.target, self.extent, |translation| {
-                match self.target {
+            prepare::build(
+                &gathered.source,
+                &self.target,
+                self.extent,
+                |translation| match self.target {
                     Target::Cpu(_) => Ok(vec![self.host()?.compile(translation, &self.target)?]),
                     _ => self.compile_for_gpu(translation, |nvrtc| {
                         let toolkits = nvrtc.toolkits(translation, &gathered.folders);
                         has_second_choice.set(toolkits.len() > 1);
                         toolkits.into_iter().nth(choice).flatten()
                     }),
-                }
-            })
+                },
+            )
         };
         let lacks = |built: &Result<Vec<Image>>| match built.as_deref() {
             Ok([image, ..]) => (image.omissions())
@@ -188,7 +191,9 @@ impl Compiler {
         };
         let first = build(0);
         let second = (has_second_choice.get() && lacks(&first) > 0).then(|| build(1));
-        second.filter(|second| lacks(second) < lacks(&first)).unwrap_or(first)
+        second
+            .filter(|second| lacks(second) < lacks(&first))
+            .unwrap_or(first)
     }
 
     fn compile_for_gpu(

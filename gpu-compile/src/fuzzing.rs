@@ -22,7 +22,9 @@ pub fn source(text: &str) {
     for (target, extent) in targets.iter().chain([&Target::host()]).zip(extents) {
         // Blames every line, so that each declaration goes through all its forms.
         let log = (0..20).map(|line| {
-            format!("kernel.cu:{line}:1: error: initialization is not supported for __shared__ 'std'\n")
+            format!(
+                "kernel.cu:{line}:1: error: initialization is not supported for __shared__ 'std'\n"
+            )
         });
         let error = Error::new(ErrorKind::Compile, "refused").with_log(log.collect::<String>());
         let built = build(&gathered.source, target, extent, |translation| {

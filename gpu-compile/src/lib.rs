@@ -40,8 +40,8 @@ mod tools;
 
 pub use build::{Build, omissions};
 pub use compiler::{Compiled, Compiler};
-#[doc(hidden)]
-pub use prepare::NO_INSTANCE;
 pub use error::{Error, ErrorKind, Result};
 pub use gpu_image::{Bundle, Image, Source, Target, Unit};
+#[doc(hidden)]
+pub use prepare::NO_INSTANCE;
 pub use tools::{find_clang, self_contained};

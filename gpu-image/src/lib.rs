@@ -48,8 +48,8 @@ pub use format::Format;
 pub use image::Image;
 pub use kernel::{GlobalInfo, KernelInfo, Param, ParamKind};
 #[doc(hidden)]
+pub use names::stem;
+#[doc(hidden)]
 pub use ptx::{Effects, Program, inline as inline_ptx};
 pub use source::Source;
 pub use target::{AmdArch, CpuArch, NvidiaArch, NvidiaScope, Target};
-#[doc(hidden)]
-pub use names::stem;

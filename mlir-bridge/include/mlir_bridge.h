@@ -158,6 +158,11 @@ void mgpuLaunchClusterKernel(void *function, intptr_t cluster_x, intptr_t cluste
                              intptr_t cluster_z, intptr_t grid_x, intptr_t grid_y, intptr_t grid_z,
                              intptr_t block_x, intptr_t block_y, intptr_t block_z,
                              int32_t shared_bytes, void *stream, void **params, void **extra);
+/* All blocks run at once. A cluster of zeros stands for none. */
+void mgpuLaunchKernelCooperative(void *function, intptr_t grid_x, intptr_t grid_y, intptr_t grid_z,
+                                 intptr_t cluster_x, intptr_t cluster_y, intptr_t cluster_z,
+                                 intptr_t block_x, intptr_t block_y, intptr_t block_z,
+                                 int32_t shared_bytes, void *stream, void **params, void **extra);
 
 /* Destroying a stream or an event neither waits for its work nor cancels it. */
 void *mgpuStreamCreate(void);

@@ -47,6 +47,10 @@
 #define register
 #undef __forceinline__
 #define __forceinline__ __attribute__((always_inline))
+// The other compilers have this, and host headers refuse a system that they do not know.
+#ifndef __GPU_TOOLKIT_HEADERS
+#define __linux__ 1
+#endif
 // nvcc has GNU's spellings.
 #define __extension__
 #define __asm__ asm

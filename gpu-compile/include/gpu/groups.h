@@ -25,9 +25,9 @@ __GPU_FN unsigned* grid_barrier() {
 #endif
 }
 
-__GPU_FN unsigned polled(unsigned* word) {
+template <class Word> __GPU_INLINE Word polled(Word* word) {
 #ifdef __GPU_NVIDIA
-    return *(volatile unsigned*)word;
+    return *(volatile Word*)word;
 #else
     return __atomic_load_n(word, __ATOMIC_RELAXED);
 #endif

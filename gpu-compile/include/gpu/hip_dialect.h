@@ -53,6 +53,14 @@ __GPU_FN void atomicAddNoRet(float* address, float value) { atomicAdd(address, v
 __GPU_FN double unsafeAtomicAdd(double* address, double value) { return atomicAdd(address, value); }
 #endif
 
+// Each element is atomic by itself, as on the GPUs that have these.
+#if __CUDA_ARCH__ < 900 || !defined(__GPU_NVRTC)
+__GPU_FN float2 atomicAdd(float2* to, float2 v) { return {atomicAdd(&to->x, v.x), atomicAdd(&to->y, v.y)}; }
+__GPU_FN float4 atomicAdd(float4* to, float4 v) {
+    return {atomicAdd(&to->x, v.x), atomicAdd(&to->y, v.y), atomicAdd(&to->z, v.z), atomicAdd(&to->w, v.w)};
+}
+#endif
+
 // Atomics on types that CUDA leaves out.
 #define __GPU_HIP_ATOMIC(name, T, Word, next)                                        \
     __GPU_FN T name(T* address, T value) {                                           \

@@ -62,13 +62,13 @@ __GPU_FN words times_x(words p) {
 // Horner's rule, with one of the two steps above for x.
 template <bool OfStates> inline words apply(words polynomial, words operand) {
     words sum = {};
-#pragma unroll
-    for (int word = 4; word >= 0; word--) {
 #pragma unroll 1
-        for (int bit = 31; bit >= 0; bit--) {
-            sum = OfStates ? next_state(sum) : times_x(sum);
-            unsigned taken = 0u - (polynomial.w[word] >> bit & 1);
-            for (int i = 0; i < 5; i++) sum.w[i] ^= operand.w[i] & taken;
+    for (int bit = 0; bit < 160; bit++) {
+        sum = OfStates ? next_state(sum) : times_x(sum);
+        unsigned taken = 0u - (polynomial.w[4] >> 31);
+        for (int i = 4; i >= 0; i--) {
+            sum.w[i] ^= operand.w[i] & taken;
+            polynomial.w[i] = polynomial.w[i] << 1 | (i ? polynomial.w[i - 1] >> 31 : 0);
         }
     }
     return sum;

@@ -3,7 +3,7 @@
 #define __GPU_TORCH_H
 #include <gpu/fp16.h>
 #include <gpu/bf16.h>
-#include <gpu/std/library.h>
+#include <gpu/std/tuple.h>
 
 #define C10_HOST_DEVICE __host__ __device__
 #define C10_DEVICE __device__
@@ -103,8 +103,21 @@ using PackedTensorAccessor32 = GenericPackedTensorAccessor<T, N, Traits, std::in
 template <class T, size_t N, template <class> class Traits = DefaultPtrTraits>
 using PackedTensorAccessor64 = GenericPackedTensorAccessor<T, N, Traits, std::int64_t>;
 
+// In a graph, the seed and the offset are read from memory.
+struct PhiloxCudaState {
+    union Payload { std::uint64_t val; std::int64_t* ptr; } seed_, offset_;
+    std::uint32_t offset_intragraph_;
+    bool captured_;
+};
+
 namespace cuda {
 template <class T> constexpr T ATenCeilDiv(T a, T b) { return ceil_div(a, b); }
+namespace philox {
+__GPU_FN std::tuple<std::uint64_t, std::uint64_t> unpack(PhiloxCudaState state) {
+    if (!state.captured_) return {state.seed_.val, state.offset_.val};
+    return {*state.seed_.ptr, *state.offset_.ptr + state.offset_intragraph_};
+}
+}
 }
 
 }

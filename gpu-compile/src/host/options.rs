@@ -63,13 +63,7 @@ pub(super) fn common(family: Family, target: &Target, program: &Path) -> Result<
         ),
         _ => return unsupported(format!("{target} is not a CPU target")),
     };
-    let mut options = vec![
-        "-nostdinc",
-        "-O3",
-        "-w",
-        "-fPIC",
-        "-fsigned-char",
-    ];
+    let mut options = vec!["-nostdinc", "-O3", "-w", "-fPIC", "-fsigned-char"];
     options.extend([
         "-fno-exceptions",
         "-fno-rtti",

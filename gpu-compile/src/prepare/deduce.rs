@@ -41,7 +41,10 @@ pub(super) fn parameters<'t, 'a>(item: &Item<'t, 'a>) -> Vec<Parameter<'t, 'a>> 
         let equals = tokens.iter().position(|token| token.text == "=");
         let declared = &tokens[..equals.unwrap_or(tokens.len())];
         Parameter {
-            name: declared.get(1..).and_then(<[_]>::last).map_or("", |name| name.text),
+            name: declared
+                .get(1..)
+                .and_then(<[_]>::last)
+                .map_or("", |name| name.text),
             default: equals.map(|at| &tokens[at + 1..]),
             is_pack: declared.iter().any(|token| token.text == "."),
         }
@@ -99,7 +102,10 @@ pub(super) fn binding<'a>(code: &[Token<'a>], bindings: &Bindings) -> Option<(&'
     } else {
         let ends = |token: &Token| matches!(token.text, "=" | "(" | ")" | "{" | ",");
         let equals = (statement.iter().position(ends)).filter(|&at| statement[at].text == "=")?;
-        (&statement[equals - 1], *list(&statement[equals + 1..]).first()?)
+        (
+            &statement[equals - 1],
+            *list(&statement[equals + 1..]).first()?,
+        )
     };
     let text = match spell(value, bindings) {
         text if keyword.starts_with("const") && value.len() > 1 => format!("({text})"),
@@ -116,16 +122,26 @@ pub(super) fn dispatched(name: &str, arguments: &[Token]) -> Vec<Option<&'static
     };
     let (all, reduced) = (name.contains("ALL_TYPES"), name.contains("REDUCED"));
     let groups: [(bool, &[_]); 4] = [
-        (all || name.contains("FLOATING") && !reduced, &["float", "double"]),
+        (
+            all || name.contains("FLOATING") && !reduced,
+            &["float", "double"],
+        ),
         (
             all || name.contains("INTEGRAL"),
             &["uint8_t", "int8_t", "int16_t", "int32_t", "int64_t"],
         ),
-        (reduced || name.contains("HALF") || named("Half"), &["c10::Half"]),
+        (
+            reduced || name.contains("HALF") || named("Half"),
+            &["c10::Half"],
+        ),
         (reduced || named("BFloat16"), &["c10::BFloat16"]),
     ];
     let chosen = groups.iter().filter(|group| group.0 && name != "{");
-    let types: Vec<_> = chosen.flat_map(|group| group.1).copied().map(Some).collect();
+    let types: Vec<_> = chosen
+        .flat_map(|group| group.1)
+        .copied()
+        .map(Some)
+        .collect();
     if types.is_empty() { vec![None] } else { types }
 }
 
@@ -137,9 +153,9 @@ fn type_of<'t, 'a>(
 ) -> Option<(Tokens<'t, 'a>, usize)> {
     let inside = |open: usize, end: usize| declared_type(expression.get(open + 1..end - 1)?);
     let angled = |name: usize| inside(name + 1, items::after_template_arguments(expression, name));
-    let accessor = expression.iter().position(|token| {
-        token.text.ends_with("data_ptr") || matches!(token.text, "data" | "ptr")
-    });
+    let accessor = expression
+        .iter()
+        .position(|token| token.text.ends_with("data_ptr") || matches!(token.text, "data" | "ptr"));
     match [0, 1].map(|at| text_at(expression, at)) {
         ["(", _] => inside(0, group_end(expression, 0)),
         [cast, "<"] if cast.ends_with("_cast") => angled(0),

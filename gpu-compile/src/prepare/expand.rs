@@ -63,6 +63,13 @@ impl<'t, 'a> Expander<'t, 'a> {
         join(&out)
     }
 
+    /// The text of `code`, by each macro's last definition.
+    pub(super) fn alone(&mut self, code: &[Token<'a>]) -> Option<String> {
+        let mut out = Vec::new();
+        self.expand(&pieces(code), &mut out);
+        (self.work <= MAX_WORK).then(|| join(&out))
+    }
+
     fn expand(&mut self, input: &[Piece<'a>], out: &mut Vec<Piece<'a>>) {
         self.depth += 1;
         let mut at = 0;
@@ -90,6 +97,11 @@ impl<'t, 'a> Expander<'t, 'a> {
     ) -> Option<(Macro<'t, 'a>, Vec<&'p [Piece<'a>]>, usize)> {
         let definition = *self.macros.get(name)?;
         if self.active.contains(&name) || self.depth > MAX_DEPTH || self.work > MAX_WORK {
+            self.work = self.work.max(if self.depth > MAX_DEPTH {
+                MAX_WORK + 1
+            } else {
+                0
+            });
             return None;
         }
         self.work += definition.body.len();
@@ -119,7 +131,10 @@ impl<'t, 'a> Expander<'t, 'a> {
     }
 
     fn substitute(&mut self, definition: Macro<'t, 'a>, given: &[&[Piece<'a>]]) -> Vec<Piece<'a>> {
-        let names = definition.parameters.get(1..).unwrap_or_default();
+        let names = definition
+            .parameters
+            .get(1..definition.parameters.len().max(1) - 1);
+        let names = names.unwrap_or_default();
         let names = names.split(|token| token.text == ",").map(|name| {
             let name = name.first().map_or("", |name| name.text);
             if name == "." { "__VA_ARGS__" } else { name }

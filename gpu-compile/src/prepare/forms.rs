@@ -52,6 +52,7 @@ pub(super) fn harmless(item: &Item, member: bool, nvidia: bool) -> Vec<Form> {
 /// The forms of host code, in the order to try them.
 pub(super) fn reduced(item: &Item, member: bool, device: bool) -> Vec<Form> {
     match item.kind {
+        _ if item.is_explicit_instance() && !device => vec![Form::Gone],
         // Its class or its namespace declares it.
         Kind::Function if item.is_qualified() && !item.has("template") => vec![Form::Gone],
         Kind::Function if device => vec![Form::Declared],

@@ -146,7 +146,8 @@ impl<'t, 'a> Item<'t, 'a> {
 
     /// Whether it asks for an instance of a template, as `template void f<int>();` does.
     pub(super) fn is_explicit_instance(&self) -> bool {
-        text_at(self.tokens, 0) == "template" && text_at(self.tokens, 1) != "<"
+        let at = usize::from(text_at(self.tokens, 0) == "extern");
+        text_at(self.tokens, at) == "template" && text_at(self.tokens, at + 1) != "<"
     }
 
     /// Whether it starts with `template <>`.

@@ -57,11 +57,16 @@ struct Search<'u, 'i, 't, 'a> {
 }
 
 impl Launches {
-    /// `text` is the whole source, [expanded](super::expand).
-    pub(super) fn find(text: &str) -> Self {
-        let code = Lexed::new(text).code;
-        let items = items::split(&code, &Shapes::new());
-        let units = units(&code, &items);
+    /// `texts` are the source's files, [expanded](super::expand).
+    pub(super) fn find(texts: &[String]) -> Self {
+        let files: Vec<_> = texts.iter().map(|text| Lexed::new(text).code).collect();
+        let items = files.iter().map(|code| items::split(code, &Shapes::new()));
+        let items: Vec<_> = items.collect();
+        let units = files
+            .iter()
+            .zip(&items)
+            .flat_map(|(code, items)| units(code, items));
+        let units: Vec<_> = units.collect();
         let is_kernel = |unit: &Unit| unit.item.is_kernel();
         let mut search = Search {
             units: &units,
@@ -118,7 +123,10 @@ impl Launches {
     /// Drops the instances whose arguments the compiler does not know, once it gets that far.
     pub(super) fn drop_misnamed(&mut self, log: &str) -> bool {
         let errors = log::entries(log).filter(Entry::is_error);
-        let lines: Vec<_> = errors.take_while(|it| it.file == FILE).map(|it| it.line).collect();
+        let lines: Vec<_> = errors
+            .take_while(|it| it.file == FILE)
+            .map(|it| it.line)
+            .collect();
         self.drop(None, |line| lines.contains(&line))
     }
 
@@ -128,23 +136,28 @@ impl Launches {
             let ours = log::entries(log).filter(|entry| entry.file == FILE);
             let lines: HashSet<_> = ours.map(|entry| entry.line).collect();
             // NVRTC does not tell where an instance was asked for.
-            let notes = log.lines().filter(|line| line.contains("instantiation of \""));
+            let notes = log
+                .lines()
+                .filter(|line| line.contains("instantiation of \""));
             let notes: Vec<_> = notes.map(|note| note.replace(' ', "")).collect();
-            let is_in = |note: &String, instance: &Instance, exactly: bool| {
-                let has = |argument: &String| {
+            let score = |note: &String, instance: &Instance| {
+                let is_shown = |argument: &&String| {
                     let value = argument.replace(' ', "");
-                    [",", "]", "U"].iter().any(|end| note.contains(&format!("={value}{end}")))
+                    [",", "]", "U"]
+                        .iter()
+                        .any(|end| note.contains(&format!("={value}{end}")))
                 };
-                note.contains(&format!("{}(", instance.template))
-                    && (!exactly || instance.arguments.iter().all(has))
+                (note.contains(&format!("{}(", instance.template)))
+                    .then(|| instance.arguments.iter().filter(is_shown).count())
             };
             let mut blamed = lines;
             for note in &notes {
-                let matching = |exactly| {
-                    let all = self.instances.iter().zip(1..);
-                    all.filter(move |(it, _)| is_in(note, it, exactly)).map(|(_, line)| line)
-                };
-                blamed.extend(matching(matching(true).next().is_some()));
+                let scores = || self.instances.iter().map(|instance| score(note, instance));
+                let best = scores().max().flatten();
+                let likeliest = scores()
+                    .zip(1..)
+                    .filter(|it| best.is_some() && it.0 == best);
+                blamed.extend(likeliest.map(|(_, line)| line));
             }
             blamed
         };
@@ -159,7 +172,11 @@ impl Launches {
     }
 
     fn drop(&mut self, log: Option<&str>, goes: impl Fn(usize) -> bool) -> bool {
-        let first = |log| log::entries(log).find(Entry::is_error).map_or(log, |it| it.text);
+        let first = |log| {
+            log::entries(log)
+                .find(Entry::is_error)
+                .map_or(log, |it| it.text)
+        };
         let (reason, mut line) = (log.map(first), 0);
         let going = self.instances.extract_if(.., |_| {
             line += 1;

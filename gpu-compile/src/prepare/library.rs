@@ -16,8 +16,7 @@ pub(super) enum Origin {
     Standard,
     /// Of use to host code only, which is removed.
     Host,
-    /// Part of CUDA, and not portable. Without NVIDIA's copy it is empty, since often only host
-    /// code uses it.
+    /// Part of CUDA, of which ours has little or nothing. NVIDIA's copy comes first.
     NvidiaOnly,
 }
 
@@ -39,7 +38,11 @@ const KNOWN: &[(Origin, &[&str], &str)] = &[
     (Origin::Cuda, &["math/constants.h"], "math_constants.h"),
     (Origin::Cuda, &["complex.h"], "cuComplex.h"),
     (Origin::Cuda, &["tensor_cores.h"], "mma.h crt/mma.h"),
-    (Origin::Cuda, &["random.h"], "curand_kernel.h curand_philox4x32_x.h"),
+    (
+        Origin::Cuda,
+        &["random.h"],
+        "curand_kernel.h curand_philox4x32_x.h",
+    ),
     (
         Origin::Cuda,
         &["groups.h"],
@@ -142,6 +145,11 @@ const KNOWN: &[(Origin, &[&str], &str)] = &[
     ),
     (
         Origin::NvidiaOnly,
+        &["synchronisation.h"],
+        "cuda/atomic cuda/barrier cuda/pipeline cuda/std/atomic",
+    ),
+    (
+        Origin::NvidiaOnly,
         &["thrust.h"],
         "thrust/* cuda/std/* cuda/functional cuda/cmath",
     ),
@@ -149,7 +157,7 @@ const KNOWN: &[(Origin, &[&str], &str)] = &[
     (
         Origin::NvidiaOnly,
         &[],
-        "cuda_fp4.h cuda_fp6.h cuda_awbarrier.h cuda/atomic cuda/barrier cuda/pipeline cuda/ptx \
+        "cuda_fp4.h cuda_fp6.h cuda_awbarrier.h cuda/ptx \
          cuda/semaphore cuda/latch cuda/annotated_ptr nv/target",
     ),
 ];

@@ -52,11 +52,15 @@ impl<'a> Entry<'a> {
 /// Whether the name is among a log's words. A linker may give it mangled.
 pub(super) fn names(words: &[&str], name: &str) -> bool {
     let mangled = format!("{}{name}", name.len());
-    words.iter().any(|word| *word == name || word.contains(&mangled))
+    words
+        .iter()
+        .any(|word| *word == name || word.contains(&mangled))
 }
 
 /// The log up to its second error, with the notes on the first.
 pub(super) fn first_error(log: &str) -> &str {
     let second = entries(log).filter(Entry::is_error).nth(1);
-    second.map_or(log, |second| &log[..second.text.as_ptr().addr() - log.as_ptr().addr()])
+    second.map_or(log, |second| {
+        &log[..second.text.as_ptr().addr() - log.as_ptr().addr()]
+    })
 }

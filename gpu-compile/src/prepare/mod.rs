@@ -13,6 +13,7 @@ mod omit;
 mod reach;
 mod repair;
 mod rounds;
+mod shield;
 mod signatures;
 mod state;
 mod survey;
@@ -57,11 +58,15 @@ impl<'a> Translation<'a> {
     fn new(
         source: &'a Source,
         target: &Target,
-        mut edited: impl Iterator<Item = String>,
+        edited: impl Iterator<Item = String>,
         (settings, defines): (&str, &str),
         survey: &Survey,
         files: &[Lexed],
     ) -> Self {
+        let (mut shield, file) = (survey.shield(), shown(source.file_name()));
+        let defines = shield.track(&file, defines.to_owned());
+        // A header starts by giving its own name.
+        let mut edited = edited.map(|text| shield.track(&file, text));
         let names = source.headers().map(|(name, _)| Cow::from(name.to_owned()));
         let mut headers: BTreeMap<_, _> = names.zip(edited.by_ref().map(Cow::from)).collect();
         let body = edited.next().unwrap_or_default();
@@ -70,10 +75,9 @@ impl<'a> Translation<'a> {
         let embedded = library::headers().filter(|(name, _)| for_cpu || !name.starts_with("cpu/"));
         headers.extend(embedded.map(|(name, text)| (name.into(), text.into())));
         headers.insert("gpu/settings.h".into(), settings.to_owned().into());
-        headers.insert("gpu/definitions.h".into(), defines.to_owned().into());
+        headers.insert("gpu/definitions.h".into(), defines.into());
 
         let preamble = survey.preamble(source.file_name());
-        let (before, after) = survey.shield();
         let half = library::known("hip/hip_fp16.h").map(|known| ("hip/hip_fp16.h", known));
         for (name, known) in survey
             .includes
@@ -81,13 +85,13 @@ impl<'a> Translation<'a> {
             .map(|(&name, &known)| (name, known))
             .chain(half)
         {
-            let lines = known
-                .headers
-                .iter()
-                .map(|header| format!("#include <gpu/{header}>\n"));
-            let text = format!("{before}{}{after}", lines.collect::<String>());
-            headers.insert(name.to_owned().into(), text.into());
+            headers.insert(name.to_owned().into(), shield.include(known.headers).into());
         }
+        headers.extend(
+            shield
+                .headers()
+                .map(|(name, text)| (name.into(), text.into())),
+        );
 
         let line = line_directive(source.file_name());
         let from_cuda = survey
@@ -208,14 +212,11 @@ impl<'a> Translation<'a> {
         let mut log: String = lines.collect();
         if self.needs_toolkit() {
             log += &format!(
-                "note: {} can be used only on NVIDIA GPUs, with NVRTC and the CUDA toolkit's headers\n",
+                "note: most of {} can be used only on NVIDIA GPUs, with NVRTC and the CUDA toolkit's headers\n",
                 self.nvidia_only.join(", ")
             );
         }
-        if missing::PHRASES
-            .iter()
-            .any(|phrase| log.contains(phrase))
-        {
+        if missing::PHRASES.iter().any(|phrase| log.contains(phrase)) {
             log += "note: give a header's folder with `include_dir`, or its text with `header` (empty, if only host code needs it)\n";
         }
         error.with_log(log)

@@ -7,7 +7,6 @@
 use std::collections::HashSet;
 
 use super::deduce::words;
-use super::expand::Expander;
 use super::forms::{self, Form};
 use super::items::{self, Kind, Shapes};
 use super::log::{self, Entry};
@@ -36,7 +35,7 @@ impl Repairs<'_, '_, '_> {
         if errors.first().is_none_or(|first| is_linkers(first.text)) {
             return is_linkers(log) && self.omit_callers(log);
         }
-        let mut blamed = Vec::new();
+        let (mut blamed, mut first) = (Vec::new(), Vec::new());
         for (order, entry) in errors.iter().enumerate() {
             let mut suspects = self.suspects(entry);
             let is_ours = entry.file.trim_start_matches("./").starts_with("gpu/");
@@ -45,19 +44,28 @@ impl Repairs<'_, '_, '_> {
                 let found = requests.find(|request| !self.suspects(request).is_empty());
                 suspects = found.map_or(suspects, |request| self.suspects(&request));
             }
-            let expansions = (self.on_line.get(&(entry.file, entry.line)).into_iter().flatten())
-                .filter(|&&index| self.nodes[index].item.kind == Kind::Expansion)
-                .filter(|&&index| !self.kernels_of(index).is_empty());
+            let expansions = (self
+                .on_line
+                .get(&(entry.file, entry.line))
+                .into_iter()
+                .flatten())
+            .filter(|&&index| self.nodes[index].item.kind == Kind::Expansion)
+            .filter(|&&index| !self.kernels_of(index).is_empty());
             let expansions: Vec<_> = expansions.copied().collect();
-            for index in if expansions.is_empty() { suspects } else { expansions } {
+            let suspects = Some(expansions)
+                .filter(|all| !all.is_empty())
+                .unwrap_or(suspects);
+            first.extend(suspects.iter().copied().filter(|_| order == 0));
+            for index in suspects {
                 let is_new = blamed.iter().all(|&(known, _)| known != index);
                 if is_new && (is_ours || self.is_excused(index, entry)) {
                     blamed.push((index, entry));
                 }
             }
-            if blamed.is_empty() {
-                return false;
-            }
+        }
+        // The first error may be the cause of all the others.
+        if !blamed.iter().any(|(index, _)| first.contains(index)) {
+            return false;
         }
         let mut changed = false;
         for (index, entry) in blamed {
@@ -88,26 +96,18 @@ impl Repairs<'_, '_, '_> {
     /// The excused error that cost a declaration which this error is about.
     fn cause(&self, entry: &Entry) -> Option<&str> {
         let mut named = entry.quoted();
-        if entry.message.contains("deleted function") {
-            let here = self.on_line.get(&(entry.file, entry.line)).into_iter().flatten();
+        if entry.message.contains("deleted") {
+            let here = self
+                .on_line
+                .get(&(entry.file, entry.line))
+                .into_iter()
+                .flatten();
             let tokens = here.flat_map(|&index| self.nodes[index].item.tokens);
             named.extend(tokens.map(|token| token.text));
         }
-        self.nodes.iter().find_map(|node| {
-            let is_named = || node.item.names.iter().any(|name| named.contains(name));
-            if node.form().is_whole() || !is_named() {
-                return None;
-            }
-            // A texture reference goes before any error, as a variable of the host's.
-            let mut own = node.item.tokens.iter();
-            let is_texture = own.any(|token| matches!(token.text, "texture" | "surface"));
-            match node.reason.as_deref() {
-                _ if is_texture && node.item.kind == Kind::Variable => {
-                    Some("texture and surface references are not supported")
-                }
-                reason => reason.filter(|_| node.is_excused),
-            }
-        })
+        let mut excused = self.nodes.iter().filter(|node| node.is_excused);
+        let lost = excused.find(|node| node.item.names.iter().any(|name| named.contains(name)));
+        lost?.reason.as_deref()
     }
 
     /// Takes a declaration one step further than host code would have to go.
@@ -141,8 +141,7 @@ impl Repairs<'_, '_, '_> {
         if node.class.is_some() || index >= self.in_macros || !runs().iter().any(is_marked) {
             return names;
         }
-        let text = Expander::new(self.files.iter().map(|file| file.lexed))
-            .text(self.files[node.file].lexed, node.item.tokens);
+        let text = self.macros.text(node.item.tokens);
         let code = Lexed::new(&text).code;
         for item in items::split(&code, &Shapes::new()) {
             match item.is_kernel() {
@@ -161,11 +160,15 @@ impl Repairs<'_, '_, '_> {
             let all = (0..self.in_macros).map(|index| (index, self.kernels_of(index)));
             all.filter(|(_, names)| !names.is_empty()).collect()
         });
-        let going = kernels.iter().filter(|(_, own)| own.iter().any(|own| names.contains(own)));
+        let going = kernels
+            .iter()
+            .filter(|(_, own)| own.iter().any(|own| names.contains(own)));
         let going: Vec<_> = going.cloned().collect();
         let gone = || going.iter().flat_map(|(_, names)| names);
         let mut all = kernels.iter().flat_map(|(_, names)| names);
-        if all.all(is_omitted) || gone().any(|name| self.wanted.contains(&&**name)) {
+        if all.all(is_omitted) && self.doubted.is_empty()
+            || gone().any(|name| self.wanted.contains(&&**name))
+        {
             return false;
         }
         let before = self.omitted.len();
@@ -174,13 +177,28 @@ impl Repairs<'_, '_, '_> {
         }
         for (index, node) in self.nodes.iter_mut().enumerate() {
             let is_named = |name: &&str| names.iter().any(|own| own == name);
-            let is_instance = node.item.is_explicit_instance() && node.item.names.iter().any(is_named);
+            let is_instance =
+                node.item.is_explicit_instance() && node.item.names.iter().any(is_named);
             if is_instance || going.iter().any(|kernel| kernel.0 == index) {
                 (node.forms, node.is_excused) = (vec![Form::Gone], true);
                 node.reason.get_or_insert(reason.into());
             }
         }
         self.omitted.len() > before
+    }
+
+    /// The same, with one kernel back.
+    pub(super) fn restoring(&self, name: &String) -> Self {
+        let mut restored = self.clone();
+        for (index, names) in self.kernels.get().into_iter().flatten() {
+            if names.contains(name) {
+                restored.nodes[*index].forms = vec![Form::AsWritten];
+                restored
+                    .omitted
+                    .retain(|omitted, _| !names.contains(omitted));
+            }
+        }
+        restored
     }
 
     /// Answers a linker, which misses a function that lost its body.
@@ -199,8 +217,24 @@ impl Repairs<'_, '_, '_> {
             else {
                 continue;
             };
-            for caller in self.users(names) {
+            let users = self.users(names);
+            let lost = users
+                .iter()
+                .map(|&user| self.nodes[user].item)
+                .chain([node.item]);
+            let lost: Vec<_> = lost.flat_map(|item| &item.names).collect();
+            let is_overloaded = lost.iter().any(|name| {
+                let mut definitions = self
+                    .nodes
+                    .iter()
+                    .filter(|node| node.item.is_definition() && node.item.names.contains(name));
+                definitions.nth(1).is_some()
+            });
+            for caller in users {
                 let kernels = self.kernels_of(caller);
+                if is_overloaded && !self.nodes[caller].item.has("template") {
+                    self.doubted.extend(kernels.iter().cloned());
+                }
                 changed |= !kernels.is_empty() && self.omit(&kernels, &reason);
             }
         }
@@ -216,7 +250,8 @@ impl Repairs<'_, '_, '_> {
             let runs = own.flat_map(|run| self.macros.expand(run));
             (index, runs.flatten().map(|token| token.text).collect())
         };
-        let (mut others, mut users): (Vec<(_, HashSet<_>)>, _) = (whole.map(words).collect(), vec![]);
+        let (mut others, mut users): (Vec<(_, HashSet<_>)>, _) =
+            (whole.map(words).collect(), vec![]);
         loop {
             let found = others.extract_if(.., |(_, words)| !words.is_disjoint(&tainted));
             let found: Vec<_> = found.map(|(index, _)| index).collect();
@@ -235,6 +270,10 @@ impl Repairs<'_, '_, '_> {
 }
 
 fn is_linkers(text: &str) -> bool {
-    let phrases = ["but never defined", "Unresolved extern", "undefined hidden symbol"];
+    let phrases = [
+        "but never defined",
+        "Unresolved extern",
+        "undefined hidden symbol",
+    ];
     phrases.iter().any(|phrase| text.contains(phrase)) || text.contains("undefined symbol")
 }

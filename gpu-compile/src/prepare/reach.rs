@@ -3,9 +3,11 @@
 //! Names are compared as text, so the answer errs towards keeping. What is not reached shares no
 //! name with anything that stays, and so cannot hide, overload or specialise it.
 
+use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 
-use super::items::{Item, Kind};
+use super::expand::Expander;
+use super::items::{self, Item, Kind, Shapes};
 use super::library;
 use crate::lex::{Lexed, Token};
 
@@ -27,10 +29,12 @@ pub(super) struct Macros<'t, 'a> {
     /// The qualifiers of device code, and the macros that hold one.
     device: Names<'a>,
     host: Names<'a>,
+    expander: RefCell<Expander<'t, 'a>>,
 }
 
 impl<'t, 'a> Macros<'t, 'a> {
-    pub(super) fn new(files: impl Iterator<Item = &'t Lexed<'a>>) -> Self {
+    pub(super) fn new(files: impl Iterator<Item = &'t Lexed<'a>> + Clone) -> Self {
+        let expander = Expander::new(files.clone()).into();
         let (mut bodies, mut users) = (HashMap::<_, Vec<_>>::new(), HashMap::<_, Vec<_>>::new());
         for definition in files.flat_map(Lexed::macros) {
             bodies
@@ -54,7 +58,37 @@ impl<'t, 'a> Macros<'t, 'a> {
             device: spread(&DEVICE),
             host: spread(&["__host__"]),
             bodies,
+            expander,
         }
+    }
+
+    /// What the tokens probably come to.
+    pub(super) fn text(&self, tokens: &[Token<'a>]) -> String {
+        (self.expander.borrow_mut().alone(tokens)).unwrap_or_default()
+    }
+
+    /// The names that a use of a macro declares, if that is certain, and each has to be named to be used.
+    fn declared(&self, item: &Item<'t, 'a>) -> Option<Vec<String>> {
+        let runs = self.expand(item.tokens);
+        let is_plain = |token: &Token| self.bodies.get(token.text).is_none_or(|all| all.len() == 1);
+        let text = (item.kind == Kind::Expansion && runs.into_iter().flatten().all(is_plain))
+            .then(|| self.expander.borrow_mut().alone(item.tokens))??;
+        let (code, mut names) = (Lexed::new(&text).code, Vec::new());
+        let inner = items::split(&code, &Shapes::new());
+        // Otherwise it may also open or close a namespace.
+        let covered: usize = inner.iter().map(|item| item.tokens.len()).sum();
+        let ends = code.iter().filter(|token| token.text == ";").count();
+        let has_scopes = code
+            .iter()
+            .any(|token| matches!(token.text, "namespace" | "extern"));
+        for inner in &inner {
+            let is_left = |name: &&str| self.bodies.contains_key(name);
+            if is_implicit(inner) || inner.names.iter().any(is_left) {
+                return None;
+            }
+            names.extend(inner.names.iter().map(|&name| name.to_owned()));
+        }
+        (!has_scopes && covered + ends >= code.len()).then_some(names)
     }
 
     /// The tokens, and the body of every macro that they may come to use.
@@ -115,25 +149,19 @@ pub(super) fn reached<'t, 'a>(
     let mut found = Vec::new();
     for (index, &(item, class)) in items.iter().enumerate() {
         class.inspect(|&class| members[class].push(index));
-        let unnamed = item.names.is_empty()
-            || item.names.iter().any(|name| IMPLICIT.contains(name))
-            || matches!(
-                item.kind,
-                Kind::Expansion | Kind::StaticAssert | Kind::UsingNamespace
-            );
+        let declared = macros.declared(item).filter(|_| class.is_none());
         // A class's layout and its table of virtual functions need every one of these.
         let shapes_class = class.is_some()
             && (item.kind != Kind::Function
                 || ["virtual", "override", "final"]
                     .iter()
                     .any(|word| item.has(word)));
-        // The embedded headers call members and overloads too.
-        let overloads =
-            item.kind == Kind::Function && item.names.iter().any(|name| library::mentions(name));
-        if unnamed || shapes_class || overloads || is_whole && macros.is_device(item) {
+        let is_implicit = declared.is_none() && is_implicit(item);
+        if is_implicit || shapes_class || is_whole && macros.is_device(item) {
             found.push(index);
         }
-        for &name in &item.names {
+        let own = item.names.iter().map(|&name| name.to_owned());
+        for name in declared.unwrap_or_else(|| own.collect()) {
             declarers.entry(name).or_default().push(index);
         }
     }
@@ -168,6 +196,21 @@ pub(super) fn reached<'t, 'a>(
             pending.extend(macros.bodies.get(token.text).into_iter().flatten());
         }
     }
+}
+
+/// Whether it may be used without the source's naming it.
+fn is_implicit(item: &Item) -> bool {
+    // The embedded headers call members and overloads too.
+    let overloads = item.kind == Kind::Function
+        && !item.is_kernel()
+        && item.names.iter().any(|name| library::mentions(name));
+    overloads
+        || item.names.is_empty()
+        || item.names.iter().any(|name| IMPLICIT.contains(name))
+        || matches!(
+            item.kind,
+            Kind::Expansion | Kind::StaticAssert | Kind::UsingNamespace
+        )
 }
 
 /// Whether `##` could make the name of up to this many of the words.

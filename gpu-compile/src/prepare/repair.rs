@@ -67,6 +67,7 @@ impl<'t, 'a> File<'t, 'a> {
     }
 }
 
+#[derive(Clone)]
 pub(super) struct Node<'n, 't, 'a> {
     pub(super) item: &'n Item<'t, 'a>,
     pub(super) file: usize,
@@ -85,6 +86,7 @@ impl Node<'_, '_, '_> {
     }
 }
 
+#[derive(Clone)]
 pub(super) struct Repairs<'n, 't, 'a> {
     pub(super) files: &'n [File<'t, 'a>],
     pub(super) macros: &'n Macros<'t, 'a>,
@@ -97,12 +99,16 @@ pub(super) struct Repairs<'n, 't, 'a> {
     pub(super) defined: HashSet<&'a str>,
     /// The file, place and operand of each `#include` that is done without.
     pub(super) skipped: Vec<(usize, Range<usize>, &'a str)>,
+    /// The file and place of each `#error` that is about host code.
+    pub(super) refusals: Vec<(usize, Range<usize>)>,
     /// The nodes that are kernels, with their names.
     pub(super) kernels: OnceCell<Vec<(usize, Vec<String>)>>,
     /// The names of the kernels that were asked for, which may not be left out.
     pub(super) wanted: Vec<&'a str>,
     /// Why each kernel that was left out was, by its name.
     pub(super) omitted: BTreeMap<String, String>,
+    /// Those of them that may only call another overload of what was lost.
+    pub(super) doubted: Vec<String>,
     /// The file and offset of each `__shared__` whose type has a constructor.
     constructed: Vec<(usize, usize)>,
     /// Whether clang has met a kernel that is declared twice, or instantiated explicitly.
@@ -119,7 +125,10 @@ impl<'n, 't, 'a> Repairs<'n, 't, 'a> {
         includes_known: bool,
         (target, extent): (&Target, Extent),
     ) -> Self {
-        let (nvidia, is_whole) = (matches!(target, Target::Nvidia(_)), extent != Extent::Instances);
+        let (nvidia, is_whole) = (
+            matches!(target, Target::Nvidia(_)),
+            extent != Extent::Instances,
+        );
         let mut all = Vec::new();
         for (file, split) in files.iter().enumerate() {
             let mut pending: Vec<_> = split.items.iter().rev().map(|item| (item, None)).collect();
@@ -140,6 +149,9 @@ impl<'n, 't, 'a> Repairs<'n, 't, 'a> {
                 .any(shows_host_code);
         let classed: Vec<_> = all.iter().map(|&(item, class, _)| (item, class)).collect();
         let reached = reach::reached(&classed, macros, outside.runs(), is_whole);
+        let declares = |name| classed.iter().any(|(item, _)| item.names.contains(&name));
+        let references = ["texture", "surface"].map(|name| Some(name).filter(|&it| !declares(it)));
+        let is_reference = |word| references.contains(&Some(word));
         let in_macros = all.len();
         for (file, split) in files.iter().enumerate() {
             all.extend(split.in_macros.iter().map(|item| (item, None, file)));
@@ -162,11 +174,9 @@ impl<'n, 't, 'a> Repairs<'n, 't, 'a> {
                     forms.clear();
                 }
                 let specialises = || {
-                    macros
-                        .expand(item.tokens)
-                        .concat()
-                        .iter()
-                        .any(|token| token.text == "template")
+                    let tokens = macros.expand(item.tokens).concat();
+                    (tokens.windows(2))
+                        .any(|pair| pair[0].text == "template" && pair[1].text == "<")
                 };
                 if item.kind != Kind::Expansion || !specialises() {
                     forms.extend(forms::reduced(
@@ -178,6 +188,13 @@ impl<'n, 't, 'a> Repairs<'n, 't, 'a> {
                 if index >= in_macros {
                     forms.retain(|&form| form != Form::Void);
                 }
+            }
+            let is_texture = item.kind == Kind::Variable
+                && class.is_none()
+                && (item.tokens[..item.name].windows(2))
+                    .any(|pair| is_reference(pair[0].text) && pair[1].text == "<");
+            if is_texture {
+                forms = vec![Form::Unusable];
             }
             forms.reverse();
             let own = item
@@ -196,8 +213,8 @@ impl<'n, 't, 'a> Repairs<'n, 't, 'a> {
                 file,
                 class,
                 forms,
-                reason: None,
-                is_excused: false,
+                reason: is_texture.then(|| "the lack of texture and surface references".into()),
+                is_excused: is_texture,
             });
         }
         Self {
@@ -209,9 +226,11 @@ impl<'n, 't, 'a> Repairs<'n, 't, 'a> {
             has_host_code,
             defined: outside.macros().map(|definition| definition.name).collect(),
             skipped: Vec::new(),
+            refusals: Vec::new(),
             kernels: OnceCell::new(),
             wanted,
             omitted: BTreeMap::new(),
+            doubted: Vec::new(),
             constructed: Vec::new(),
             redeclares: false,
         }
@@ -279,7 +298,7 @@ impl<'n, 't, 'a> Repairs<'n, 't, 'a> {
                     node.forms.len() > 1 && (!asserts || node.item.kind == Kind::Function);
                 if seen.insert(index) && counts && may_change {
                     let is_excused = self.is_excused(index, &entry);
-blamed.push((index, (entry.text, quoted.clone(), is_excused)));
+                    blamed.push((index, (entry.text, quoted.clone(), is_excused)));
                 }
             }
         }
@@ -402,8 +421,12 @@ blamed.push((index, (entry.text, quoted.clone(), is_excused)));
                 forms::unforced(node.item, self.macros, &mut edits[node.file]);
             }
         }
-        for (file, span, _) in &self.skipped {
-            edits[*file].push((span.clone(), String::new()));
+        let includes = self
+            .skipped
+            .iter()
+            .map(|(file, span, _)| (*file, span.clone()));
+        for (file, span) in includes.chain(self.refusals.iter().cloned()) {
+            edits[file].push((span, String::new()));
         }
         let renames = self.nodes.iter().any(|node| node.form() == Form::Renamed);
         for (index, (file, edits)) in self.files.iter().zip(&mut edits).enumerate() {
@@ -436,8 +459,13 @@ blamed.push((index, (entry.text, quoted.clone(), is_excused)));
                 .find(is_named)
                 .filter(|_| node.form() != Form::Gone || node.reason.is_some())
             {
-                let is_device = self.macros.is_device(node.item) && !self.macros.is_marked_host(node.item);
-                let why = if is_device { "" } else { " as host code" };
+                let is_device =
+                    self.macros.is_device(node.item) && !self.macros.is_marked_host(node.item);
+                let why = if is_device || node.item.has("texture") {
+                    ""
+                } else {
+                    " as host code"
+                };
                 notes += &format!("note: `{name}` was left out{why}");
                 notes += &node
                     .reason

@@ -84,7 +84,7 @@ pub(crate) fn build(
     {
         let mut expander = Expander::new(lexed.iter());
         let texts = (lexed.iter().zip(&balanced)).map(|(file, code)| expander.text(file, &code.0));
-        launches = Launches::find(&texts.collect::<String>());
+        launches = Launches::find(&texts.collect::<Vec<_>>());
     }
 
     let named = instantiations(source)?;
@@ -165,6 +165,11 @@ impl<'a> Rounds<'_, '_, 'a> {
                         failed = Some((input, translation, error));
                     }
                     Ok(images) if self.ignores_padding(standard, &repairs, &input.1, &images) => {
+                        let images = self.restore(standard, &mut repairs, &input.1, images);
+                        let is_doubtful = repairs.as_ref().is_some_and(|it| !it.doubted.is_empty());
+                        if is_doubtful && images.iter().all(|image| image.kernels().is_empty()) {
+                            break;
+                        }
                         return Ok(self.annotate(images, &launches, repairs.as_ref()));
                     }
                     Ok(_) => {
@@ -172,7 +177,8 @@ impl<'a> Rounds<'_, '_, 'a> {
                             "device code in {} depends on the layout of a class that has a member of a host type",
                             self.source.file_name()
                         );
-                        failed = Some((input, translation, Error::new(ErrorKind::Compile, message)));
+                        failed =
+                            Some((input, translation, Error::new(ErrorKind::Compile, message)));
                         break;
                     }
                     Err(error) => return Err(error),
@@ -186,6 +192,7 @@ impl<'a> Rounds<'_, '_, 'a> {
                 Some(repairs) => {
                     let changed = launches.drop_misnamed(&log)
                         || repairs.skip_missing(&log)
+                        || repairs.skip_refusal(&log)
                         || repairs.answer(&log)
                         || launches.drop_failed(&log)
                         || repairs.give_up(&log)
@@ -218,8 +225,36 @@ impl<'a> Rounds<'_, '_, 'a> {
         })
     }
 
+    /// Tries each kernel again that may have been left out in vain.
+    fn restore(
+        &self,
+        standard: &'static str,
+        repairs: &mut Option<Repairs>,
+        end: &str,
+        mut images: Vec<Image>,
+    ) -> Vec<Image> {
+        /// Each costs a whole build. The others are tried when they are asked for.
+        const MOST: usize = 8;
+        let doubted = repairs.iter().flat_map(|repairs| repairs.doubted.clone());
+        for name in doubted.take(MOST).collect::<Vec<_>>() {
+            let restored = repairs.as_ref().map(|repairs| repairs.restoring(&name));
+            let edits = restored.iter().flat_map(|it| it.edits(PADDINGS[0]));
+            if let Ok(more) = (self.compile)(&self.translate(standard, &Vec::from_iter(edits), end))
+                && self.ignores_padding(standard, &restored, end, &more)
+            {
+                (*repairs, images) = (restored, more);
+            }
+        }
+        images
+    }
+
     /// Records in each image what it lacks.
-    fn annotate(&self, images: Vec<Image>, found: &Launches, repairs: Option<&Repairs>) -> Vec<Image> {
+    fn annotate(
+        &self,
+        images: Vec<Image>,
+        found: &Launches,
+        repairs: Option<&Repairs>,
+    ) -> Vec<Image> {
         let annotate = |mut image: Image| {
             let kernels = image.kernels().iter();
             let built: Vec<_> = kernels.map(|it| stem(it.name()).to_owned()).collect();

@@ -10,7 +10,11 @@ use crate::lex::{Token, text_at};
 impl Repairs<'_, '_, '_> {
     /// The name of such a variable.
     pub(super) fn variable_in(&self, image: &Image) -> Option<String> {
-        let kept = || self.nodes[..self.in_macros].iter().filter(|it| it.form().is_whole());
+        let kept = || {
+            self.nodes[..self.in_macros]
+                .iter()
+                .filter(|it| it.form().is_whole())
+        };
         let runs = kept().flat_map(|node| self.macros.expand(node.item.tokens));
         let has_mutable = runs.flatten().any(|token| token.text == "mutable");
         let is_global = |node: &&Node| {
@@ -33,7 +37,11 @@ impl Repairs<'_, '_, '_> {
         });
         let mut bodies = functions.flat_map(|node| {
             let is_function = node.item.kind == Kind::Function;
-            let start = if is_function { node.item.head().len() } else { 0 };
+            let start = if is_function {
+                node.item.head().len()
+            } else {
+                0
+            };
             self.macros.expand(&node.item.tokens[start..])
         });
         (declared.or_else(|| built.map(|global| global.name()).next()))

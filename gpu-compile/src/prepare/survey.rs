@@ -1,11 +1,11 @@
 //! Reads which names a source uses and declares, to fit the embedded headers around it.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
-use std::fmt::Write;
 
 use super::forms::Edits;
 use super::gather::{header_names, unquote};
 use super::library::{self, Known};
+use super::shield::Shield;
 use crate::lex::{Lexed, Token, text_at};
 
 pub(super) struct Survey<'a> {
@@ -72,7 +72,9 @@ impl<'a> Survey<'a> {
     pub(super) fn seems_cxx20(&self) -> bool {
         let words = ["concept", "requires", "consteval", "constinit", "char8_t"];
         words.iter().any(|word| self.used.contains(word))
-            || ["concepts", "compare"].iter().any(|name| self.includes.contains_key(name))
+            || ["concepts", "compare"]
+                .iter()
+                .any(|name| self.includes.contains_key(name))
     }
 
     pub(super) fn is_macro(&self, name: &str) -> bool {
@@ -116,13 +118,19 @@ impl<'a> Survey<'a> {
                 .any(|name| self.declared.contains(name) || self.macros.contains(name))
         };
         let in_std = |names: &[&str]| {
-            self.used.contains("std") && foreign(&["std"]) && names.iter().any(|name| self.used.contains(name))
+            self.used.contains("std")
+                && foreign(&["std"])
+                && names.iter().any(|name| self.used.contains(name))
         };
         let has_half = self
             .includes
             .values()
             .flat_map(|known| known.headers)
-            .any(|header| ["16", "fp8", "torch"].iter().any(|part| header.contains(part)));
+            .any(|header| {
+                ["16", "fp8", "torch"]
+                    .iter()
+                    .any(|part| header.contains(part))
+            });
         let unasked = [
             (
                 "gpu/heap.h",
@@ -133,9 +141,15 @@ impl<'a> Survey<'a> {
             ),
             ("gpu/addresses.h", uses(&crate::ptx::ADDRESS_FUNCTIONS)),
             ("gpu/ptx/all.h", self.has_ptx),
-            ("gpu/std/tuple.h", in_std(&["tuple", "make_tuple", "tie", "optional"])),
+            (
+                "gpu/std/tuple.h",
+                in_std(&["tuple", "make_tuple", "tie", "optional"]),
+            ),
             ("gpu/std/complex.h", in_std(&["complex"])),
-            ("gpu/thrust.h", self.used.contains("thrust") && foreign(&["thrust", "std"])),
+            (
+                "gpu/thrust.h",
+                self.used.contains("thrust") && foreign(&["thrust", "std"]),
+            ),
             (
                 "gpu/runtime_types.h",
                 uses(&["cudaTextureObject_t", "cudaSurfaceObject_t"])
@@ -143,7 +157,7 @@ impl<'a> Survey<'a> {
             ),
             (
                 "gpu/math/rare.h",
-                uses(&["remquo", "scalbln", "normf", "rnorm", "isnormal", "fpclassify"]),
+                uses(&["remquo", "normf", "rnorm", "isnormal", "fpclassify"]),
             ),
             ("gpu/packed_integers.h", uses(&["__v"])),
             (
@@ -195,38 +209,13 @@ impl<'a> Survey<'a> {
             .collect()
     }
 
-    /// Text to put before and after an embedded header, so that a macro such as `N` or `max` in
-    /// the source does not rewrite it.
-    pub(super) fn shield(&self) -> (String, String) {
-        let constants = library::text("gpu/std/constants.h");
-        let is_setting = |name: &str| {
-            let ours = [
-                "__CUDA",
-                "__GPU",
-                "GPU_",
-                "CUDA",
-                "HIP",
-                "NDEBUG",
-                "assert",
-                "__device__",
-                "__forceinline__",
-            ];
-            ours.iter().any(|prefix| name.starts_with(prefix))
-                || constants.contains(&format!("#define {name} "))
-        };
-        let (mut before, mut after) = (
-            "__GPU_BEGIN_DEVICE_CODE\n".to_owned(),
-            "__GPU_END_DEVICE_CODE\n".to_owned(),
-        );
-        for name in self
-            .macros
-            .iter()
-            .filter(|name| library::mentions(name) && !is_setting(name))
-        {
-            let _ = writeln!(before, "#pragma push_macro(\"{name}\")\n#undef {name}");
-            let _ = writeln!(after, "#pragma pop_macro(\"{name}\")");
-        }
-        (before, after)
+    /// It shields nothing unless some `#include` brings an embedded header.
+    pub(super) fn shield(&self) -> Shield<'a> {
+        let is_needed = self
+            .includes
+            .values()
+            .any(|known| !known.headers.is_empty());
+        Shield::new(self.macros.iter().copied().filter(|_| is_needed))
     }
 }
 

@@ -13,6 +13,7 @@ macro_rules! once_is_enough {
 mod build_script;
 mod cache;
 mod gpus;
+mod launches;
 mod meaning;
 mod sources;
 

@@ -53,8 +53,8 @@ pub fn check_error_report(compiler: &Compiler) {
 }
 
 pub fn check_nvidia_only(compiler: &Compiler) {
-    let random = "#include <curand_kernel.h>\n__global__ void k(curandState* state) {}";
-    for text in [INLINE_PTX, random] {
+    let thrust = "#include <thrust/device_ptr.h>\n__global__ void k(thrust::device_ptr<int> x) {}";
+    for text in [INLINE_PTX, thrust] {
         let error = compiler.compile(&Source::new(text)).unwrap_err();
         assert!(
             error.kind() == ErrorKind::Compile && error.to_string().contains("NVIDIA"),

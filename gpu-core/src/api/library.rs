@@ -161,12 +161,9 @@ impl Library {
                 global.size(),
             ))
         })?;
-        Buffer::<u8>::new(
-            Allocation::global(&module, address, bytes)?,
-            bytes,
-        )
-        .into_cast()
-        .map_err(|error| error.context(format_args!("global `{name}`")))
+        Buffer::<u8>::new(Allocation::global(&module, address, bytes)?, bytes)
+            .into_cast()
+            .map_err(|error| error.context(format_args!("global `{name}`")))
     }
 }
 

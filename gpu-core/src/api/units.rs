@@ -58,7 +58,8 @@ impl Units {
         };
         let is_template = |unit: &Unit| omission(&unit.module, name) == Some(NO_INSTANCE);
         if !name.contains('<') && units.iter().any(is_template) {
-            let message = format!("`{name}` is a template: give its arguments, as in `{name}<float>`");
+            let message =
+                format!("`{name}` is a template: give its arguments, as in `{name}<float>`");
             return Err(Error::new(ErrorKind::NotFound, message));
         }
         let modules = units.iter().map(|unit| unit.module.clone()).enumerate();
@@ -185,39 +186,39 @@ fn find<T>(
     name: &str,
     look: impl Fn(&Module) -> Result<T>,
 ) -> Result<(usize, T)> {
-        if name.contains('\0') {
-            return Err(Error::invalid(format!(
-                "the {what} name {name:?} holds a NUL"
-            )));
-        }
-        let (mut found, mut misses) = (None, Vec::new());
-        for (unit, Unit { module, .. }) in units.iter().enumerate() {
-            match look(module) {
-                Ok(_) if found.is_some() => {
-                    return Err(Error::invalid(format!(
-                        "more than one source file of this bundle has a {what} named `{name}`; rename one, or bundle them apart"
-                    )));
-                }
-                Ok(item) => found = Some((unit, item)),
-                Err(error) if error.kind() == ErrorKind::NotFound => misses.push(error),
-                Err(error) => return Err(error),
-            }
-        }
-        found.ok_or_else(|| match &misses[..] {
-            [only] => only.clone(),
-            _ => Error::new(
-                ErrorKind::NotFound,
-                format!(
-                    "no {what} named `{name}` in any of the bundle's {} source files",
-                    misses.len()
-                ),
-            )
-            .with_log(
-                misses
-                    .iter()
-                    .map(Error::to_string)
-                    .collect::<Vec<_>>()
-                    .join("\n"),
-            ),
-        })
+    if name.contains('\0') {
+        return Err(Error::invalid(format!(
+            "the {what} name {name:?} holds a NUL"
+        )));
     }
+    let (mut found, mut misses) = (None, Vec::new());
+    for (unit, Unit { module, .. }) in units.iter().enumerate() {
+        match look(module) {
+            Ok(_) if found.is_some() => {
+                return Err(Error::invalid(format!(
+                    "more than one source file of this bundle has a {what} named `{name}`; rename one, or bundle them apart"
+                )));
+            }
+            Ok(item) => found = Some((unit, item)),
+            Err(error) if error.kind() == ErrorKind::NotFound => misses.push(error),
+            Err(error) => return Err(error),
+        }
+    }
+    found.ok_or_else(|| match &misses[..] {
+        [only] => only.clone(),
+        _ => Error::new(
+            ErrorKind::NotFound,
+            format!(
+                "no {what} named `{name}` in any of the bundle's {} source files",
+                misses.len()
+            ),
+        )
+        .with_log(
+            misses
+                .iter()
+                .map(Error::to_string)
+                .collect::<Vec<_>>()
+                .join("\n"),
+        ),
+    })
+}

@@ -199,7 +199,12 @@ pub unsafe trait Backend: Send + Sync + 'static {
     }
 
     /// The most blocks of this shape that a [cooperative](Launch::cooperative) launch may have.
-    unsafe fn cooperative_blocks(&self, kernel: RawKernel, threads: u32, shared_bytes: u32) -> Result<u32> {
+    unsafe fn cooperative_blocks(
+        &self,
+        kernel: RawKernel,
+        threads: u32,
+        shared_bytes: u32,
+    ) -> Result<u32> {
         Err(Error::unsupported("cooperative launches"))
     }
 

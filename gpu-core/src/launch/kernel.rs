@@ -81,8 +81,9 @@ impl Loaded {
     /// The block must be within its limits.
     pub fn cooperative_blocks(&self, threads: u32, shared_bytes: u32) -> Result<u32> {
         // SAFETY: the kernel is loaded.
-        (self.module.device)
-            .call(|backend| unsafe { backend.cooperative_blocks(self.code.raw, threads, shared_bytes) })
+        (self.module.device).call(|backend| unsafe {
+            backend.cooperative_blocks(self.code.raw, threads, shared_bytes)
+        })
     }
 
     /// What it does to memory, when the arguments in the mask are buffers.

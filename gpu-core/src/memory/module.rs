@@ -78,7 +78,11 @@ impl Module {
         }
     }
 
-    pub fn compile(device: &Arc<Shared>, source: &Source, adjust: fn(Compiler) -> Compiler) -> Result<Arc<Self>> {
+    pub fn compile(
+        device: &Arc<Shared>,
+        source: &Source,
+        adjust: fn(Compiler) -> Compiler,
+    ) -> Result<Arc<Self>> {
         span!("compile", source = source.file_name());
         // The code is for this device alone, so it may use what later ones lack, such as `wgmma`.
         let mut compiler = Compiler::new(match device.info.target {
@@ -92,7 +96,13 @@ impl Module {
         }
         let Compiled { source, image, ptx } =
             process::starting(|| Ok(adjust(compiler).compile_to_load(source)?))?;
-        Self::load(device, &image, ptx.as_ref().unwrap_or(&image), Some(source), None)
+        Self::load(
+            device,
+            &image,
+            ptx.as_ref().unwrap_or(&image),
+            Some(source),
+            None,
+        )
     }
 
     /// `readable` is the same code, in the form that tells the most about it. It may be loaded in

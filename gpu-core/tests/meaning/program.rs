@@ -263,7 +263,8 @@ pub fn source(seeds: impl Iterator<Item = u64>, with_host_code: bool) -> String 
         members(100),
         members(0)
     );
-    out += "__device__ unsigned nothing[2];\n__device__ unsigned opaque(unsigned x) { return x ^ nothing[0]; }\n";
+    // It must need every bit: nvcc makes a signed shift logical if only the lowest is used.
+    out += "__device__ unsigned nothing[2];\n__device__ unsigned opaque(unsigned x) { return x + __umulhi(x, nothing[0]); }\n";
     out += "__device__ unsigned hidden(unsigned x) { return x ^ nothing[1]; }\n";
     out += "__device__ bool odd(unsigned x) { return __popc(x) % 2; }\n";
     let mut launches = String::new();

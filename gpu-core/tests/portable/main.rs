@@ -28,10 +28,12 @@ macro_rules! launch {
 }
 
 mod algorithms;
+mod grids;
 mod halves;
 mod integers;
 mod math;
 mod sources;
+mod templates;
 mod warps;
 
 use bytemuck::Pod;

@@ -60,7 +60,11 @@ impl Launch {
         )
         .cluster(narrow(name, "cluster", self.cluster)?)
         .shared_bytes(self.shared_bytes);
-        let config = if self.cooperative { config.cooperative() } else { config };
+        let config = if self.cooperative {
+            config.cooperative()
+        } else {
+            config
+        };
         let _pins = pinning::hold();
         // SAFETY: the program vouches for its kernel and orders its own work. The memory that it
         // names is given back only after the devices have been waited for.

@@ -150,6 +150,8 @@ refused! {
     a_block_past_the_limit: "mgpuLaunchKernel", "block.x is 2000", launch_increment([1, 2000]);
     clusters_that_do_not_divide_the_grid: "mgpuLaunchClusterKernel", "cluster",
         mgpuLaunchClusterKernel(kernel(c"crash"), 2, 1, 1, 3, 1, 1, 1, 1, 1, 0, null_mut(), null(), null());
+    a_cooperative_grid_past_the_limit: "mgpuLaunchKernelCooperative", "cooperative launch",
+        mgpuLaunchKernelCooperative(kernel(c"crash"), 1 << 20, 1, 1, 0, 0, 0, 32, 1, 1, 0, null_mut(), null(), null());
 
     too_much_memory: "mgpuMemAlloc", "1125899906842624", mgpuMemAlloc(1 << 50, null_mut(), 0);
     a_second_free: "mgpuMemFree", "already been freed", {

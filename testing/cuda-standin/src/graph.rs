@@ -130,6 +130,7 @@ fn kernel(params: &CUDA_KERNEL_NODE_PARAMS_v1) -> Status<Node> {
         grid: [params.gridDimX, params.gridDimY, params.gridDimZ],
         block: [params.blockDimX, params.blockDimY, params.blockDimZ],
         shared_bytes: params.sharedMemBytes,
+        cooperative: false,
     };
     let arguments = Arguments {
         pointers: params.kernelParams,

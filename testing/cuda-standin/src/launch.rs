@@ -4,7 +4,7 @@ use std::ffi::c_void;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
-use cudarc::driver::sys::CUlaunchConfig;
+use cudarc::driver::sys::{CUlaunchAttributeID, CUlaunchConfig};
 use standin_executor::{Failure, Shape, violation};
 
 use crate::abi::*;
@@ -147,6 +147,7 @@ export!(
             grid: [grid_x, grid_y, grid_z],
             block: [block_x, block_y, block_z],
             shared_bytes,
+            cooperative: false,
         };
         let stream = Stream::current(stream)?;
         Launch::new(function, shape, Arguments { pointers, extra })?.queue(&stream)
@@ -158,13 +159,19 @@ export!(
         pointers: *mut *mut c_void,
         extra: *mut *mut c_void,
     ) {
+        // SAFETY: there are that many attributes.
+        let attributes =
+            (0..config.numAttrs as usize).map(|at| unsafe { config.attrs.add(at).read() });
+        let value = |id| attributes.clone().find(|it| it.id == id).map(|it| it.value);
         let shape = Shape {
             grid: [config.gridDimX, config.gridDimY, config.gridDimZ],
             block: [config.blockDimX, config.blockDimY, config.blockDimZ],
             shared_bytes: config.sharedMemBytes,
+            cooperative: value(CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_COOPERATIVE).is_some(),
         };
-        // SAFETY: the one attribute that our callers set is a cluster's shape.
-        let cluster = (config.numAttrs == 1).then(|| unsafe { (*config.attrs).value.clusterDim });
+        let cluster = value(CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION);
+        // SAFETY: that attribute's value is a cluster's shape.
+        let cluster = cluster.map(|value| unsafe { value.clusterDim });
         let is_allowed = FUNCTIONS.get(function).large_clusters.load(SeqCst);
         if cluster.is_some_and(|it| it.x * it.y * it.z > if is_allowed { 16 } else { 8 }) {
             return Err(CUDA_ERROR_INVALID_CLUSTER_SIZE);

@@ -91,7 +91,8 @@ impl Agent {
             0xA00C | 0xA00D | 0xA111 => out.put(1u32), // shader engines, arrays and dies
             0xA00E => out.put([FLUSH_REGISTER.as_ptr(); 2]),
             0xA00F | 0xA012 | 0xA10B => out.put(0u32), // PCI domain, revision, XGMI engines
-            0xA010 | 0xA013 => out.put(false),         // cooperative queues, direct host access
+            0xA010 => out.put(true),                   // cooperative queues
+            0xA013 => out.put(false),                  // direct host access
             0xA011 => out.put_text(&format!("GPU-{:016x}", self.0)),
             0xA015 => out.put(memory::available(self)),
             0xA016 => out.put(TICKS_PER_SECOND),

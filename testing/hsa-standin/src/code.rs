@@ -123,7 +123,7 @@ impl Drop for Executable {
 /// # Safety
 ///
 /// The packet's arguments must suit its kernel.
-pub unsafe fn dispatch(agent: Agent, packet: &Dispatch) -> Result<(), Status> {
+pub unsafe fn dispatch(agent: Agent, packet: &Dispatch, cooperative: bool) -> Result<(), Status> {
     let Some(symbol) = lock(&KERNELS).get(&packet.kernel).cloned() else {
         violation("a kernel was unloaded while a launch of it was queued");
     };
@@ -142,7 +142,7 @@ pub unsafe fn dispatch(agent: Agent, packet: &Dispatch) -> Result<(), Status> {
     }
 
     // SAFETY: the caller vouches for the arguments.
-    match unsafe { run_twin(&symbol, name, packet) } {
+    match unsafe { run_twin(&symbol, name, packet, cooperative) } {
         Ok(()) => Ok(()),
         // The CPU device stops when the process begins to exit. A GPU would not fault then.
         Err(_) if gpu_core::Device::count("cpu").is_err() => Ok(()),
@@ -154,7 +154,12 @@ pub unsafe fn dispatch(agent: Agent, packet: &Dispatch) -> Result<(), Status> {
 /// # Safety
 ///
 /// The packet's arguments must suit its kernel, whose descriptor must stay loaded.
-unsafe fn run_twin(symbol: &Symbol, name: &str, packet: &Dispatch) -> Result<(), Failure> {
+unsafe fn run_twin(
+    symbol: &Symbol,
+    name: &str,
+    packet: &Dispatch,
+    cooperative: bool,
+) -> Result<(), Failure> {
     // Half the threads of this form of a kernel leave at once.
     let plain = name.strip_suffix(".spread");
     let kernel = symbol
@@ -170,6 +175,7 @@ unsafe fn run_twin(symbol: &Symbol, name: &str, packet: &Dispatch) -> Result<(),
         grid: std::array::from_fn(|axis| packet.threads[axis].div_ceil(block[axis])),
         block: [block[0] >> u32::from(plain.is_some()), block[1], block[2]],
         shared_bytes: packet.shared_bytes - static_bytes,
+        cooperative,
     };
     let arguments = match kernel.argument_bytes() {
         0 => &[],

@@ -14,6 +14,8 @@ use crate::code;
 use crate::signal::{Condition, Signal, Wait};
 
 const VENDOR: u16 = 0;
+/// The kind of queue whose kernels may sync their grids.
+const COOPERATIVE: u32 = 2;
 const INVALID: u16 = 1;
 const DISPATCH: u16 = 2;
 const BARRIER_AND: u16 = 3;
@@ -133,7 +135,7 @@ impl Queue {
         // SAFETY: the kind says which field is there.
         unsafe {
             match kind {
-                DISPATCH => code::dispatch(self.agent, &packet.dispatch)?,
+                DISPATCH => code::dispatch(self.agent, &packet.dispatch, self.kind == COOPERATIVE)?,
                 BARRIER_AND => {
                     for signal in packet.signals[1..6].iter().flatten() {
                         Wait::for_zero(signal).block(Duration::MAX);

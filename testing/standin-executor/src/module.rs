@@ -92,6 +92,8 @@ pub struct Shape {
     pub block: [u32; 3],
     /// Dynamic shared memory, in bytes.
     pub shared_bytes: u32,
+    /// Whether the kernel may sync its whole grid.
+    pub cooperative: bool,
 }
 
 /// Why a launch did not finish.
@@ -165,6 +167,11 @@ impl Kernel {
             args.push_bytes(&arguments[param.offset()..][..param.size()]);
         }
         let config = LaunchConfig::new(shape.grid, shape.block).shared_bytes(shape.shared_bytes);
+        let config = if shape.cooperative {
+            config.cooperative()
+        } else {
+            config
+        };
         let idle = lock(&IDLE).pop();
         let outcome = idle.map_or_else(|| device.stream(), Ok).and_then(|stream| {
             // SAFETY: the caller vouches for the launch.

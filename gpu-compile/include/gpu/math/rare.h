@@ -22,10 +22,8 @@ __GPU_QUIETLY(isgreater, x > y) __GPU_QUIETLY(isgreaterequal, x >= y)
 __GPU_QUIETLY(isless, x < y) __GPU_QUIETLY(islessequal, x <= y)
 
 #ifndef __GPU_NVRTC
-#define __GPU_X_LONG(T) (T x, long n)
 #define __GPU_XY_QUOTIENT(T) (T x, T y, int* quotient)
 #define __GPU_COORDINATES(T) (int count, const T* all)
-__GPU_REAL(T, scalbln, __GPU_X_LONG, (x, n), return scalbn(x, int(n < -9999 ? -9999 : n > 9999 ? 9999 : n));)
 // Only the quotient's low three bits count, so eight times the divisor may go first.
 __GPU_REAL(T, remquo, __GPU_XY_QUOTIENT, (x, y, quotient),
     T rest = remainder(x, y), low = rint(fmod(x, 8 * fabs(y)) / y - rest / y);

@@ -113,6 +113,23 @@ template <class F, class... A> constexpr bool is_invocable_v = is_invocable<F, A
 __GPU_TRAIT(is_default_constructible, is_constructible_v<T>)
 __GPU_TRAIT(is_copy_constructible, is_constructible_v<T, const T&>)
 __GPU_TRAIT(is_move_constructible, is_constructible_v<T, T>)
+template <class To, class From> auto __gpu_assigns(int) -> decltype(void(declval<To>() = declval<From>()), true_type());
+template <class To, class From> false_type __gpu_assigns(...);
+__GPU_RELATION(is_assignable, decltype(__gpu_assigns<A, B>(0))::value)
+__GPU_TRAIT(is_copy_assignable, is_assignable_v<T&, const T&>)
+__GPU_TRAIT(is_move_assignable, is_assignable_v<T&, T>)
+__GPU_TRAIT(is_trivially_default_constructible, __is_trivially_constructible(T))
+__GPU_TRAIT(is_trivially_copy_constructible, __is_trivially_constructible(T, const T&))
+__GPU_TRAIT(is_trivially_move_constructible, __is_trivially_constructible(T, T))
+__GPU_TRAIT(is_trivially_copy_assignable, __is_trivially_assignable(T&, const T&))
+__GPU_TRAIT(is_trivially_move_assignable, __is_trivially_assignable(T&, T))
+#ifdef __clang__
+__GPU_TRAIT(is_trivially_destructible, __is_trivially_destructible(T))
+#else
+__GPU_TRAIT(is_trivially_destructible, __has_trivial_destructor(T))
+#endif
+__GPU_TRAIT(is_aggregate, __is_aggregate(T))
+__GPU_TRAIT(is_polymorphic, __is_polymorphic(T))
 __GPU_TRAIT(is_function, !is_const_v<const T> && !is_reference_v<T>)
 __GPU_TRAIT(is_object, is_const_v<const T> && !is_void_v<T>)
 template <class T> struct extent : integral_constant<size_t, 0> {};

@@ -18,6 +18,7 @@ pub(super) struct Cuda {
     pub context: RawContext,
     pub info: DeviceInfo,
     pub abilities: Abilities,
+    pub can_cooperate: bool,
     /// Loaded with the first library, since loading waits for the device.
     pub movers: OnceLock<Movers>,
     /// Loaded for the first resizable graph.

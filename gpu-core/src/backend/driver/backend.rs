@@ -396,7 +396,12 @@ unsafe impl<V: Vendor> Backend for Driver<V> {
             .apart(|v| unsafe { Box::from_raw(graph.as_ptr::<Executable<V>>()).destroy(v) })
     }
 
-    unsafe fn cooperative_blocks(&self, kernel: RawKernel, threads: u32, shared_bytes: u32) -> Result<u32> {
+    unsafe fn cooperative_blocks(
+        &self,
+        kernel: RawKernel,
+        threads: u32,
+        shared_bytes: u32,
+    ) -> Result<u32> {
         if !self.0.can_cooperate() {
             return Err(Error::unsupported("cooperative launches"));
         }

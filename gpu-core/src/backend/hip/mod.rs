@@ -19,7 +19,7 @@ use api::{Api, call};
 pub(crate) use device::{count, open};
 
 use super::driver::{Calls, Nodes, Raw, StreamCallback, Vendor, output, with_shared_calls};
-use super::{Abilities, Command, Edge, Transfer};
+use super::{Abilities, Command, Edge, Launch, Transfer};
 use crate::{DeviceInfo, Error, ErrorKind, Result};
 
 /// HIP instantiates a graph recursively, and a long one would overflow the caller's stack.
@@ -130,7 +130,9 @@ impl Vendor for Hip {
         unsafe {
             call!(
                 self.api,
-                hipModuleLaunchCooperativeKernel(function, gx, gy, gz, bx, by, bz, bytes, stream, args)
+                hipModuleLaunchCooperativeKernel(
+                    function, gx, gy, gz, bx, by, bz, bytes, stream, args
+                )
             )
         }
     }
