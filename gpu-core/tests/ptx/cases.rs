@@ -25,7 +25,8 @@ fn each_kernel_gives_its_values() {
         assert_eq!(cases.len(), library.kernels().len());
         for case in cases {
             let (launch, case) = case.split_once("\n// expect: ").unwrap();
-            let (expected, case) = case.split_once("\n__global__ void ").unwrap();
+            let (expected, case) = case.split_once('\n').unwrap();
+            let case = case.split_once("__global__ void ").unwrap().1;
             let name = case.split_once('(').unwrap().0;
             let launch: Vec<u32> = launch.split(' ').map(|it| it.parse().unwrap()).collect();
             let expected = expected.split(' ').flat_map(|values| {

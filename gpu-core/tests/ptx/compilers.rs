@@ -46,6 +46,23 @@ fn the_cases_and_the_tiles_build() {
 }
 
 #[test]
+fn every_instruction_builds() {
+    // One of each vendor's is enough.
+    let gpus = compilers()
+        .into_iter()
+        .filter(|it| matches!(&*it.0.to_string(), "sm_90" | "gfx942"));
+    for (_, compiler) in gpus {
+        for source in crate::instructions::sources()
+            .into_iter()
+            .chain([crate::matrices::source()])
+        {
+            let kernels = compiler.compile(&source).unwrap().kernels().len();
+            assert_eq!(kernels, source.text().matches("__global__").count());
+        }
+    }
+}
+
+#[test]
 fn what_is_not_translated_is_named_with_its_line_if_a_kernel_reaches_it() {
     let refused = [
         (

@@ -5,6 +5,10 @@
 
 mod cases;
 mod compilers;
+mod instructions;
+mod matrices;
+mod model;
+mod operands;
 mod tiles;
 
 use std::path::Path;
