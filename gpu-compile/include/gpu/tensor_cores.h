@@ -207,7 +207,7 @@ __GPU_FN float __float_to_tf32(float x) {
     asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(word) : "f"(x));
     return __uint_as_float(word);
 #else
-    return __uint_as_float(isfinite(x) ? (__float_as_uint(x) + 0x1000) & ~0x1fffu : __float_as_uint(x));
+    return __uint_as_float(__gpu::ptx::to_tf32(__float_as_uint(x)));
 #endif
 }
 

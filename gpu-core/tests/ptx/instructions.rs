@@ -79,32 +79,35 @@ impl Form {
             "global"
         };
         for (index, kind) in self.kinds[1..].iter().enumerate() {
-            let (plain, from) = (kind.trim_start_matches('!'), index + 2);
+            let (plain, from) = (
+                kind.trim_start_matches('!'),
+                format!("[%2 + {}]", 8 * index),
+            );
             let _ = match self.bits(plain) {
                 _ if constant(kind).is_some() => Ok(()),
                 _ if kind == "m" => write!(
                     before,
-                    ".reg .b64 at; st.u64 [%6], %{from}; cvta.to.{space}.u64 at, %6; "
+                    ".reg .b64 at; ld.u64 t, {from}; st.u64 [%3], t; cvta.to.{space}.u64 at, %3; "
                 )
-                .and(write!(after, "ld.u64 %1, [%6]; ")),
+                .and(write!(after, "ld.u64 %1, [%3]; ")),
                 1 => write!(
                     before,
-                    ".reg .pred a{index}; setp.ne.u64 a{index}, %{from}, 0; "
+                    ".reg .pred a{index}; ld.u64 t, {from}; setp.ne.u64 a{index}, t, 0; "
                 ),
                 bits => write!(
                     before,
-                    ".reg .b{bits} a{index}; cvt.u{bits}.u64 a{index}, %{from}; "
+                    ".reg .b{bits} a{index}; ld.b{bits} a{index}, {from}; "
                 ),
             };
             operands.push(match &**kind {
                 "m" if self.it.has(space) => "[at]".to_owned(),
-                "m" => "[%6]".to_owned(),
+                "m" => "[%3]".to_owned(),
                 _ if constant(kind).is_some() => kind.clone(),
                 _ => kind.replace(plain, &format!("a{index}")),
             });
         }
         if self.it.uses_carry() {
-            before += ".reg .b32 c; cvt.u32.u64 c, %5; add.cc.u32 c, c, -1; ";
+            before += ".reg .b32 c; ld.u32 c, [%2 + 24]; add.cc.u32 c, c, -1; ";
             after += "addc.u32 c, 0, 0; cvt.u64.u32 %1, c; ";
         }
         format!(
@@ -164,8 +167,8 @@ fn source(number: usize, forms: &[Form]) -> Source {
     let mut text = String::from(
         "typedef unsigned long long word;
         #define RUN(code, space) { word first = 0, second = 0; \\
-            asm volatile(\"{\" code \"}\" : \"+l\"(first), \"+l\"(second) \\
-                : \"l\"(x[0]), \"l\"(x[1]), \"l\"(x[2]), \"l\"(x[3]), \"l\"(space) : \"memory\"); \\
+            asm volatile(\"{ .reg .b64 t;\" code \"}\" : \"+l\"(first), \"+l\"(second) \\
+                : \"l\"(x), \"l\"(space) : \"memory\"); \\
             y[0] = first, y[1] = second, x += 4 * threads, y += 2 * threads; }
         #define START __shared__ word all[32]; \\
             const int thread = blockIdx.x * 32 + threadIdx.x, threads = gridDim.x * 32; \\

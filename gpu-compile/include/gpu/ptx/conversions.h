@@ -52,17 +52,28 @@ template <type T, type C, class M> __GPU_PTX word op_slct(word a, word b, word c
 template <class M, class Real> __GPU_PTX Real whole(Real x) {
     return __GPU_HAS(rni) ? rint(x) : __GPU_HAS(rzi) ? trunc(x) : __GPU_HAS(rmi) ? floor(x) : __GPU_HAS(rpi) ? ceil(x) : x;
 }
-// Here `.ftz` is only about floats.
-template <type T, class M> struct for_type : M {
-    template <modifier One> static constexpr bool has = M::template has<One> && (One != dot_ftz || T == f32);
+// Here `.ftz` is only about floats, and a GPU ignores it where they become halves.
+template <bool Flushes, class M> struct flushing : M {
+    template <modifier One> static constexpr bool has = M::template has<One> && (One != dot_ftz || Flushes);
 };
+// Whether the conversion only moves bits, so that a NaN stays as it is.
+template <class M> constexpr bool is_bare = same<M, with<>>();
 
 template <type D, type T, class M> __GPU_PTX word op_cvt(word a) {
     if constexpr (is_pair<T>) {
         return op_cvt<single<D>, single<T>, M>(a) | op_cvt<single<D>, single<T>, M>(a >> width<T> / 2) << width<D> / 2;
+    } else if constexpr (is_bare<M> && D == f32 && (T == f32 || T == bf16)) {
+        return bits<unsigned>(real<T>(a));
+    } else if constexpr (M::mode == dot_rna) {
+        const word code = to_tf32(a);
+        return __GPU_HAS(satfinite) && magnitude<T>(code) >= infinity<T> ? code - 0x2000 : code;
     } else if constexpr (is_float<T>) {
-        const auto x = whole<M>(real<T, for_type<T, M>>(a));
-        if constexpr (is_float<D>) return result<D, for_type<D, M>>(x);
+        // A double's NaN keeps its sign and its first digits.
+        if constexpr (T == f64 && is_float<D> && D != f64 && !__GPU_HAS(sat)) {
+            if (is_nan<T>(a)) return a >> 63 << (width<D> - 1) | infinity<D> | least_normal<D> / 2 | a % least_normal<T> >> (52 - fraction_bits<D>);
+        }
+        const auto x = whole<M>(real<T, flushing<T == f32 && D != f16, M>>(a));
+        if constexpr (is_float<D>) return result<D, flushing<D == f32, M>>(x);
         else if (x != x) return T == f64 || width<D> == 64 ? fit<D>(top_bit<D>) : 0;
         else return x <= lowest<D> ? lowest<D> : x >= highest<D> ? highest<D> : word(decltype(integer<D>(0))(x));
     } else {

@@ -53,8 +53,11 @@ template <class Real> __GPU_PTX Real settled(Real x) {
     return x;
 }
 
+// Whether the machine's own operation will do. `.ftz` needs more of a float's result than it gives.
+template <type T, class M> constexpr bool is_native = M::mode == dot_rn && !(T == f32 && __GPU_HAS(ftz));
+
 template <type T, class M> __GPU_PTX word op_fma(word a, word b, word c) {
-    __GPU_PAIRWISE(op_fma, a, b, c) if constexpr (M::mode == dot_rn && width<T> >= 32) {
+    __GPU_PAIRWISE(op_fma, a, b, c) if constexpr (is_native<T, M> && width<T> >= 32) {
         return result<T, M>(fma(real<T, M>(a), real<T, M>(b), real<T, M>(c)));
     } else {
         const double x = real<T, M>(a), y = real<T, M>(b), z = real<T, M>(c);
@@ -80,7 +83,7 @@ template <type T, class M> __GPU_PTX word sum(word a, word b) {
     else return op_fma<T, M>(a, one<T>, b);
 }
 template <type T, class M> __GPU_PTX word product(word a, word b) {
-    __GPU_PAIRWISE(product, a, b) if constexpr (M::mode == dot_rn && T != bf16) return result<T, M>(settled(real<T, M>(a) * real<T, M>(b)));
+    __GPU_PAIRWISE(product, a, b) if constexpr (is_native<T, M> && T != bf16) return result<T, M>(settled(real<T, M>(a) * real<T, M>(b)));
     else if constexpr (T == f64) return op_fma<T, M>(a, b, (a ^ b) & top_bit<T>);
     else return result<T, M>(double(real<T, M>(a)) * real<T, M>(b));
 }
@@ -89,7 +92,7 @@ template <type T, class M> __GPU_PTX word quotient(word a, word b) {
     if constexpr (__GPU_HAS(approx) && T == f32) {
         // It multiplies by a reciprocal, which has no subnormals.
         return result<T, M>(fabs(y) > 0x1p126f ? x * copysignf(0, y) : x / y);
-    } else if constexpr (M::mode == dot_rn) {
+    } else if constexpr (is_native<T, M>) {
         return result<T, M>(x / y);
     } else if constexpr (T == f32) {
         return result<T, M>(double(x) / y);

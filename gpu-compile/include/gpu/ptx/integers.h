@@ -57,12 +57,12 @@ template <type T> __GPU_PTX auto integer(word x) {
     else if constexpr (width<T> == 64) return x;
     else return unsigned(fit<T>(x));
 }
-// C++'s operators have been given these instructions' results for a divisor of zero.
+// PTX leaves a divisor of zero open. The lowest integer over -1 is as for C++'s operators here.
 template <type T, class M> __GPU_PTX word op_div(word a, word b) {
     if constexpr (is_float<T>) return quotient<T, M>(a, b);
-    else return fit<T>(integer<T>(a) / integer<T>(b));
+    else return fit<T>(fit<T>(b) ? integer<T>(a) / integer<T>(b) : ~0ull);
 }
-template <type T, class M> __GPU_PTX word op_rem(word a, word b) { return fit<T>(integer<T>(a) % integer<T>(b)); }
+template <type T, class M> __GPU_PTX word op_rem(word a, word b) { return fit<T>(fit<T>(b) ? integer<T>(a) % integer<T>(b) : ~0ull); }
 template <type T, class M> __GPU_PTX word op_sad(word a, word b, word c) {
     return fit<T>(c + (integer<T>(a) < integer<T>(b) ? b - a : a - b));
 }
@@ -116,12 +116,14 @@ template <type T, class M> __GPU_PTX word op_shf(unsigned low, word high, unsign
 }
 
 template <int = 0> __GPU_PTX word low_bits(unsigned count) { return count < 64 ? (1ull << count) - 1 : ~0ull; }
-template <type T, class M> __GPU_PTX word op_bfe(word a, unsigned char start, unsigned char length) {
+// Only the 32-bit instructions ignore all but a byte of a field's start and length.
+template <type T> using field_size = storage<width<T> == 64 ? b32 : b8>;
+template <type T, class M> __GPU_PTX word op_bfe(word a, field_size<T> start, field_size<T> length) {
     const word shifted = op_shr<T, M>(a, start), mask = low_bits(length);
     const bool is_negative = is_signed<T> && length && op_shr<T, M>(shifted, length - 1) & 1;
     return is_negative ? shifted | ~mask : shifted & mask;
 }
-template <type T, class M> __GPU_PTX word op_bfi(word field, word base, unsigned char start, unsigned char length) {
+template <type T, class M> __GPU_PTX word op_bfi(word field, word base, field_size<T> start, field_size<T> length) {
     const word mask = op_shl<T, M>(low_bits(length), start);
     return fit<T>((base & ~mask) | (op_shl<T, M>(field, start) & mask));
 }

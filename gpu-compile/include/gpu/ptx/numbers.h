@@ -131,8 +131,8 @@ template <type T, modifier Mode> __GPU_PTX_APART word encode(bool negative, word
     digits <<= zeros;
     const word kept = dropped < 64 ? digits >> dropped : 0, tie = 1ull << 63;
     const word rest = dropped <= 64 ? digits << (64 - dropped) : 1;
-    const bool nearest = Mode == dot_rn || Mode == dot_rna, outward = Mode == (negative ? dot_rm : dot_rp);
-    const bool up = nearest ? rest > tie || (rest == tie && (Mode == dot_rna || kept & 1)) : rest && outward;
+    const bool nearest = Mode == dot_rn, outward = Mode == (negative ? dot_rm : dot_rp);
+    const bool up = nearest ? rest > tie || (rest == tie && kept & 1) : rest && outward;
     const word code = ((word(max(biased, 1) - 1) << fraction) + kept + up) << unused;
     return sign | (code < infinity<T> ? code : nearest || outward ? infinity<T> : infinity<T> - (1 << unused));
 }
@@ -142,7 +142,7 @@ template <type T, modifier Mode, class Real> __GPU_PTX word rounded(Real x) {
     if constexpr (T == f64) {
         return bits<word>(double(x));
     } else {
-        if (x != x) return not_a_number<T>;
+        if (x != x) return not_a_number<T> & (T == tf32 ? ~0x1fff : ~0);
         if constexpr (T == f32 && (Mode == dot_rn || sizeof x == 4)) {
             return bits<unsigned>(float(x));
         } else if constexpr (T == bf16 && Mode == dot_rn && sizeof x == 4) {
@@ -162,6 +162,9 @@ template <type T, modifier Mode, class Real> __GPU_PTX word rounded(Real x) {
     }
 }
 
+// Ties go away from zero.
+__GPU_FN unsigned to_tf32(unsigned x) { return (magnitude<f32>(x) < infinity<f32> ? x + 0x1000 : x) & ~0x1fffu; }
+
 // Applies the modifiers that come after rounding.
 template <type T, class M> __GPU_PTX word limit(word x) {
     x = flush<T, M>(x);
@@ -174,7 +177,13 @@ template <type T, class M> __GPU_PTX word limit(word x) {
 template <type T, class M, class Real> __GPU_PTX word result(Real x) {
     // What overflows would pass for E4M3's NaN.
     if constexpr (T == e4m3) x = x > 448 ? 448 : x < -448 ? -448 : x;
-    return limit<T, M>(rounded<T, M::mode>(x));
+    const word code = rounded<T, M::mode>(x);
+    // `.ftz` also flushes what would be less than this if the exponent had no limit.
+    if constexpr (__GPU_HAS(ftz) && T != f64) {
+        if (magnitude<T>(code) == least_normal<T> && magnitude<T>(rounded<T, M::mode>(2 * x)) < 2 * least_normal<T>)
+            return limit<T, M>(code - 1);
+    }
+    return limit<T, M>(code);
 }
 
 }

@@ -26,16 +26,16 @@ pub fn result(it: &Instruction, operands: [u64; 3]) -> u64 {
         let x = from.integer(a);
         return limited(
             it,
-            round(to, mode, x < 0, |other| {
+            rounded(it, mode, x < 0, |other| {
                 sign([Exact(x.abs(), 0), other.negated()])
             }),
         );
     }
-    let flushes = it.has("ftz") && (it.opcode() != "cvt" || from.name == "f32");
+    let flushes = it.has("ftz") && (it.opcode() != "cvt" || from.name == "f32" && to.name != "f16");
     let [x, y, z] = operands.map(|bits| value(from, flushed(from, bits, flushes)));
     let is_ordinary = |x: f64| x.is_finite() && x != 0.;
     let quotient = |x: f64, y: f64| match is_ordinary(x) && is_ordinary(y) {
-        true => round(to, mode, (x < 0.) != (y < 0.), |other| {
+        true => rounded(it, mode, (x < 0.) != (y < 0.), |other| {
             sign([Exact::of(x.abs()), other.times(Exact::of(-y.abs()))])
         }),
         false => exactly(to, x / y),
@@ -48,10 +48,10 @@ pub fn result(it: &Instruction, operands: [u64; 3]) -> u64 {
         match sign([product, addend]) {
             Ordering::Equal if mode == "rm" => exactly(to, -(-x).mul_add(y, -z)),
             Ordering::Equal => exactly(to, x.mul_add(y, z)),
-            Ordering::Less => round(to, mode, true, |other| {
+            Ordering::Less => rounded(it, mode, true, |other| {
                 sign([product, addend, other]).reverse()
             }),
-            Ordering::Greater => round(to, mode, false, |other| {
+            Ordering::Greater => rounded(it, mode, false, |other| {
                 sign([product, addend, other.negated()])
             }),
         }
@@ -63,7 +63,7 @@ pub fn result(it: &Instruction, operands: [u64; 3]) -> u64 {
         "fma" | "mad" => fused(x, y, z),
         "div" => quotient(x, y),
         "rcp" => quotient(1., x),
-        "sqrt" if is_ordinary(x) && x > 0. => round(to, mode, false, |other| {
+        "sqrt" if is_ordinary(x) && x > 0. => rounded(it, mode, false, |other| {
             sign([Exact::of(x), other.times(other).negated()])
         }),
         "sqrt" => exactly(to, x.sqrt()),
@@ -81,6 +81,9 @@ pub fn result(it: &Instruction, operands: [u64; 3]) -> u64 {
                 "normal" => x.is_finite() && !is_subnormal,
                 _ => is_subnormal,
             });
+        }
+        "cvt" if x.is_nan() && to.fraction.is_some() && !it.has("sat") => {
+            return converted_nan(it, a);
         }
         "cvt" => return converted(it, mode, x),
         _ => panic!("the model lacks {}", it.name),
@@ -113,20 +116,60 @@ fn converted(it: &Instruction, mode: &str, x: f64) -> u64 {
     };
     match to.fraction {
         Some(_) if to.name == "e4m3" => limited(it, convert(to, mode, x.clamp(-448., 448.))),
+        Some(_) if x.is_normal() => limited(
+            it,
+            rounded(it, mode, x < 0., |other| {
+                sign([Exact::of(x.abs()), other.negated()])
+            }),
+        ),
         Some(_) => limited(it, convert(to, mode, x)),
         None if x.is_nan() && (from.bits == 64 || to.bits == 64) => to.integer(sign_bit(to)) as u64,
         None => to.clamp(x as i128) as u64,
     }
 }
 
+/// PTX only says that it is a NaN. These are an H100's bits.
+fn converted_nan(it: &Instruction, a: u64) -> u64 {
+    let to = it.first();
+    match &it.name["cvt.".len()..] {
+        "f32.f32" => a,
+        "f32.bf16" => a << 16,
+        "rna.tf32.f32" => a & !0x1fff,
+        "rna.satfinite.tf32.f32" => (a & !0x1fff) - 0x2000,
+        _ if to.bits == 64 => f64::NAN.to_bits(),
+        _ if it.last().bits == 64 => {
+            let fraction = to.fraction.unwrap();
+            (a >> 63) * sign_bit(to) | infinity(to) | (a % (1 << 52) | 1 << 51) >> (52 - fraction)
+        }
+        _ => sign_bit(to) - step(to),
+    }
+}
+
+fn flushes_result(it: &Instruction) -> bool {
+    it.has("ftz") && (it.opcode() != "cvt" || it.first().name == "f32")
+}
+
+/// `.ftz` flushes what would be subnormal if it were rounded with no limit to its exponent.
+fn rounded(
+    it: &Instruction,
+    mode: &str,
+    is_negative: bool,
+    against: impl Fn(Exact) -> Ordering,
+) -> u64 {
+    let to = it.first();
+    let twice = || {
+        round(to, mode, is_negative, |other| {
+            against(other.times(Exact(1, -1)))
+        })
+    };
+    let is_flushed = flushes_result(it) && twice() % sign_bit(to) < 2 << to.fraction.unwrap();
+    round(to, mode, is_negative, &against) & if is_flushed { sign_bit(to) } else { u64::MAX }
+}
+
 /// Applies the modifiers that come after rounding.
 fn limited(it: &Instruction, bits: u64) -> u64 {
     let to = it.first();
-    let bits = flushed(
-        to,
-        bits,
-        it.has("ftz") && (it.opcode() != "cvt" || to.name == "f32"),
-    );
+    let bits = flushed(to, bits, flushes_result(it));
     match value(to, bits) {
         x if it.has("sat") => exactly(to, if x > 0. { x.min(1.) } else { 0. }),
         x if it.has("relu") && x <= 0. => 0,

@@ -6,6 +6,7 @@ use super::{Instruction, Type};
 pub fn results(it: &Instruction, operands: [u64; 4]) -> [u64; 2] {
     let (ty, [a, b, c, d]) = (it.last(), operands);
     let ([x, y, z, _], width) = (operands.map(|bits| ty.integer(bits)), u64::from(ty.bits));
+    let most = if width == 64 { 1 << 32 } else { 256 };
     let bit = |word: u64, at: u64| word >> at & 1;
     let from_bits =
         |each: &dyn Fn(u64) -> u64| (0..width).map(|at| i128::from(each(at)) << at).sum();
@@ -53,8 +54,8 @@ pub fn results(it: &Instruction, operands: [u64; 4]) -> [u64; 2] {
         "mad" if it.has("wide") => product() + i128::from(c),
         "mad" | "mad24" => product().wrapping_add(z),
         "sad" => (x - y).abs() + z,
-        // PTX leaves these open. A 64-bit division of small numbers is a 32-bit one.
-        "div" | "rem" if y == 0 => [-1, 0xffff_ffff][usize::from(width == 64 && a >> 32 == 0)],
+        // PTX leaves this open, and a field's start or length over 255.
+        "div" | "rem" if y == 0 => -1,
         "div" => x / y,
         "rem" => x % y,
         "abs" => x.abs(),
@@ -84,7 +85,7 @@ pub fn results(it: &Instruction, operands: [u64; 4]) -> [u64; 2] {
         }
         "bfe" | "szext" => {
             let (start, length) = if it.opcode() == "bfe" {
-                (b % 256, c % 256)
+                (b % most, c % most)
             } else {
                 (0, limited(b))
             };
@@ -103,7 +104,7 @@ pub fn results(it: &Instruction, operands: [u64; 4]) -> [u64; 2] {
             })
         }
         "bfi" => {
-            let field = c % 256..c % 256 + d % 256;
+            let field = c % most..c % most + d % most;
             from_bits(&|at| {
                 if field.contains(&at) {
                     bit(a, at - field.start)
