@@ -4,7 +4,7 @@ use gpu_image::{Source, Target};
 
 use crate::host::{options::Family, rewrite::rewrite};
 use crate::prepare::{Extent, build, gather};
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, ir::Machine, lex::Lexed, ptx};
 
 /// Prepares a source for each kind of compiler. Form feeds divide `text` into the source, the
 /// header `a.h`, and the value of the macro `A`.
@@ -48,6 +48,31 @@ pub fn preprocessed(text: &str) {
     }
 }
 
+/// Translates the inline PTX of `text`, and then `text` as the templates of statements, which form
+/// feeds divide. Whatever a template holds, it must stay within its statement.
+pub fn inline_ptx(text: &str) {
+    let statements = text.split('\x0c').map(|template| {
+        let template = template.replace(['\\', '"'], "").replace('\n', "\\n");
+        format!("asm(\"{template};\" : \"=r\"(a), \"+l\"(b) : \"f\"(c), \"h\"(d), \"n\"(4));\n")
+    });
+    let kernel = format!(
+        "__global__ void k() {{\n{}}} end",
+        statements.collect::<String>()
+    );
+    for machine in [Machine::Amd, Machine::Nvidia] {
+        if let (Some(translated), _) = ptx::translate(text, machine) {
+            assert_eq!(lines(&translated), lines(text));
+        }
+        if let (Some(translated), _) = ptx::translate(&kernel, machine) {
+            assert_eq!(lines(&translated), lines(&kernel));
+            let code = Lexed::new(&translated).code;
+            let body = code.iter().position(|token| token.text == "{");
+            let end = crate::lex::group_end(&code, body.expect("the kernel has a body"));
+            assert_eq!(end + 1, code.len(), "{translated}");
+        }
+    }
+}
+
 fn lines(text: &str) -> usize {
     text.matches('\n').count()
 }
@@ -82,6 +107,21 @@ mod tests {
             let text: String = pieces.flatten().collect();
             super::source(&text);
             super::preprocessed(&text);
+        }
+
+        #[test]
+        fn damaged_ptx_stays_within_its_statement(
+            cuts in prop::collection::vec((any::<prop::sample::Index>(), 0..80usize), 0..8)
+        ) {
+            const PTX: &str = concat!(
+                "{ .reg .pred p; .reg .b32 r<4>; again: setp.lt.and.s32 p|_, %0, (1 << 4) | 3, !p;\x0c",
+                "@!p bra again; ld.shared.v2.u32 {r0, r1}, [%0 + -4]; add.f32 %2, 1e-3, 0f3f800000; }",
+                "mov.b64 %1, {%tid.x, %%laneid}; /* é */ cp.async.cg.shared.global.L2::128B [r3], [%1], %4;",
+                "asm volatile(R\"(bar.sync\n %[n], 64;)\" : : [n] \"r\"(({ asm(\"}\"); 1; })));",
+            );
+            let letters: Vec<_> = PTX.chars().collect();
+            let pieces = cuts.iter().map(|(at, len)| letters[at.index(letters.len())..].iter().take(*len));
+            super::inline_ptx(&pieces.flatten().collect::<String>());
         }
     }
 }

@@ -67,6 +67,7 @@ pub(crate) fn translate(text: &str, machine: Machine) -> (Option<String>, Refusa
         functions: BTreeMap::new(),
         refusals: Refusals::default(),
         counts_at_barriers: false,
+        removed_until: 0,
     };
     let ends = group_ends(&lexed.code);
     // For each open brace, the one that starts the function around it.
@@ -74,6 +75,7 @@ pub(crate) fn translate(text: &str, machine: Machine) -> (Option<String>, Refusa
     for (at, token) in lexed.code.iter().enumerate() {
         let function = braces.last().copied().flatten();
         match token.text {
+            _ if at < unit.removed_until => continue,
             "{" => {
                 let head = &lexed.code[head..at];
                 kernels.extend(declares_kernel(head).then_some(at));
@@ -104,6 +106,8 @@ struct Unit<'t, 'a> {
     functions: BTreeMap<usize, Lasting>,
     refusals: Refusals,
     counts_at_barriers: bool,
+    /// The semicolon of the last statement that went with its operands.
+    removed_until: usize,
 }
 
 impl Unit<'_, '_> {
@@ -112,6 +116,11 @@ impl Unit<'_, '_> {
         for token in &self.tokens[range] {
             self.edits.push((token.span(), std::mem::take(&mut text)));
         }
+    }
+
+    fn remove(&mut self, asm: &Asm, text: String) {
+        self.edit(asm.whole.clone(), text);
+        self.removed_until = asm.whole.end - 1;
     }
 
     fn insert_after(&mut self, at: usize, text: String) {
@@ -140,14 +149,14 @@ impl Unit<'_, '_> {
         let number = asm.whole.start;
         // Outside a function it declares something, and whatever uses that is refused.
         let Some(function) = function else {
-            return self.edit(asm.whole.clone(), String::new());
+            return self.remove(asm, String::new());
         };
         let (registers, code) = match self.body(asm, function) {
             Ok(translated) => translated,
             Err(reason) => {
                 let place = self.lines.locate(self.tokens[number].start);
                 let call = self.refusals.add(place, &reason);
-                return self.edit(asm.whole.clone(), call);
+                return self.remove(asm, call);
             }
         };
         let fence = if asm.clobbers_memory {

@@ -67,7 +67,9 @@ impl Variables {
 
     pub(super) fn declarations(&self) -> String {
         let each = (self.0.values()).map(|it| format!("{} {} = 0; ", it.ty(), it.variable));
-        each.collect()
+        // Should this ever land in a class, the statement makes it an error and not a member.
+        each.flat_map(|text| ["(void)0; ".to_owned(), text])
+            .collect()
     }
 }
 
