@@ -15,8 +15,12 @@ __GPU_FN bool& carry() {
 
 // As on a GPU, a subtraction adds the complement, so it sets the flag if it does not borrow.
 template <type T, class M> __GPU_PTX word add_with(word a, word b, bool carried) {
-    const storage<T> part = a + b, total = part + carried;
-    if constexpr (__GPU_HAS(cc)) carry() = (part < storage<T>(a)) | (total < part);
+    storage<T> total = a + b + carried;
+    // Left to find these in comparisons, clang takes time that grows with the square of their number.
+    if constexpr (__GPU_HAS(cc)) {
+        const bool first = __builtin_add_overflow(storage<T>(a), storage<T>(b), &total);
+        carry() = first | __builtin_add_overflow(total, storage<T>(carried), &total);
+    }
     return fit<T>(total);
 }
 template <type T, class M> __GPU_PTX word op_add(word a, word b) {
