@@ -3,8 +3,8 @@
 namespace __gpu::ptx {
 
 // The flag outlasts statements and calls. AMD has no variable for each thread, but once calls are
-// inlined the optimiser keeps this one in a register, and drops the array.
-__GPU_FN bool& carry() {
+// inlined the optimiser keeps this one in a register. Being static, the array goes if nothing reads it.
+template <int = 0> static __GPU_INLINE bool& carry() {
 #ifdef __GPU_CPU
     return __gpu_own.carry;
 #else

@@ -79,7 +79,8 @@ template <class M> __GPU_PTX void op_cp(char* to, const char* from, unsigned byt
     if (given >= bytes) {
         __builtin_memcpy(__builtin_assume_aligned(to, 4), __builtin_assume_aligned(from, 4), bytes);
     } else {
-        for (unsigned at = 0; at < bytes; ++at) to[at] = at < given ? from[at] : 0;
+        __builtin_memset(__builtin_assume_aligned(to, 4), 0, bytes);
+        if (given) __builtin_memcpy(to, from, given);
     }
 }
 template <class M> __GPU_PTX void copy_unless(char* to, const char* from, unsigned bytes, bool ignored) {
