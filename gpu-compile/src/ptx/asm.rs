@@ -24,6 +24,8 @@ pub(super) struct Binding<'a> {
     pub(super) constraint: String,
     pub(super) is_read: bool,
     pub(super) is_written: bool,
+    /// Where the constraint starts.
+    pub(super) start: usize,
     /// With its parentheses.
     pub(super) expression: Range<usize>,
 }
@@ -55,7 +57,7 @@ impl<'a> Asm<'a> {
                 _ if matches!(section, 1 | 2) => {
                     let name = (text(at) == "[").then(|| text(at + 1));
                     at += if name.is_some() { 3 } else { 0 };
-                    let constraint = string(tokens, &mut at)?;
+                    let (start, constraint) = (at, string(tokens, &mut at)?);
                     let expression = at..*ends.get(at).filter(|_| text(at) == "(")?;
                     at = expression.end;
                     asm.operands.push(Binding {
@@ -63,6 +65,7 @@ impl<'a> Asm<'a> {
                         is_read: !constraint.contains('='),
                         is_written: section == 1,
                         constraint: constraint.replace(['=', '+', '&', ' '], ""),
+                        start,
                         expression,
                     });
                 }

@@ -86,6 +86,7 @@ pub(crate) fn translate(text: &str, machine: Machine) -> (Option<String>, Refusa
             _ => {
                 match Asm::read(&lexed.code, &ends, at) {
                     Some(asm) if machine == Machine::Nvidia => unit.respell(&asm),
+                    Some(asm) if asm.template.trim().is_empty() => unit.keep_as_fence(&asm),
                     Some(asm) if is_ptx(&asm, machine) => unit.replace(&asm, function),
                     _ => {}
                 }
@@ -141,6 +142,24 @@ impl Unit<'_, '_> {
         for end in asm.operands.iter().map(|it| it.expression.end) {
             if text_at(self.tokens, end).starts_with(['"', '[']) {
                 self.insert_after(end - 1, ",".into());
+            }
+        }
+    }
+
+    /// An empty statement hides its operands from the optimiser, in whatever registers they are.
+    fn keep_as_fence(&mut self, asm: &Asm) {
+        let (foreign, own) = match self.machine {
+            Machine::Cpu => ("hflcd", "g"),
+            _ => ("hflcdr", "v"),
+        };
+        for it in &asm.operands {
+            if it.constraint.len() == 1 && foreign.contains(&it.constraint) {
+                let access = match (it.is_read, it.is_written) {
+                    (true, true) => "+",
+                    (false, _) => "=",
+                    (true, false) => "",
+                };
+                self.edit(it.start..it.expression.start, format!("\"{access}{own}\""));
             }
         }
     }
@@ -249,14 +268,9 @@ impl Unit<'_, '_> {
     }
 }
 
-/// Whether it is not the machine's own assembly, a symbol's name or a mere fence for the compiler.
+/// Whether it is not the machine's own assembly or a symbol's name.
 fn is_ptx(asm: &Asm, machine: Machine) -> bool {
     let template = asm.template.trim_start();
-    if template.is_empty() {
-        let mut operands = asm.operands.iter();
-        return operands.len() > 0
-            && operands.all(|it| it.bits().is_some() || it.constraint.parse::<u8>().is_ok());
-    }
     // AMD's mnemonics have underscores where PTX has dots, and its comments start with `;`.
     let first = template
         .split([' ', '\t', '\n', '.'])
@@ -282,9 +296,8 @@ fn group_ends(tokens: &[Token]) -> Vec<usize> {
 }
 
 fn declares_kernel(head: &[Token]) -> bool {
-    let is_attribute =
-        |words: &[Token]| words.iter().map(|it| it.text).eq(["(", "(", "global", ","]);
-    head.iter().any(|token| token.text == "__global__") || head.windows(4).any(is_attribute)
+    let is_attribute = |words: &[Token]| words.iter().map(|it| it.text).eq(["(", "(", "global"]);
+    head.iter().any(|token| token.text == "__global__") || head.windows(3).any(is_attribute)
 }
 
 /// Whether the brace after `head` opens a namespace, a class or a linkage.

@@ -33,8 +33,9 @@ __global__ void from_macros_and_templates(int* out) {
 #pragma unroll TWICE
     for (int i = 0; i < 7; ++i) asm("add.s32 %0, %0, %1;" : "+r"(out[8]) : "r"(i));
     float kept = 9;
-    asm volatile("" : "+f"(kept)::"memory");
-    out[9] = kept;
+    int* last = out + 9;
+    asm volatile("" : "+f"(kept), "+l"(last) : "r"(threadIdx.x), "d"(1.0) : "memory");
+    *last = kept;
 #if 0
     asm("no.such.thing %0 (" : "=z"(
 #endif
