@@ -134,6 +134,13 @@ const TABLE: &str = "
     bar barrier : ~cta red popc ~aligned u32 : dip : block_vote
     bar barrier : ~cta red and|or ~aligned pred : dip : block_vote
     bar : warp sync : i : warp_barrier
+    mbarrier : init ?shared b64 : mi : phases_start
+    mbarrier : inval ?shared b64 : m : -
+    mbarrier : arrive|arrive_drop ~noComplete ~release ~cta ?shared b64 : dm : phases_arrive
+    mbarrier : arrive|arrive_drop ~noComplete ~release ~cta ?shared b64 : dmi : phases_arrive
+    mbarrier : test_wait|try_wait ?parity ~acquire ~cta ?shared b64 : dmi : phases_test
+    cp : async mbarrier arrive ?shared b64 : m : -
+    cp : async mbarrier arrive noinc ?shared b64 : m : phases_arrive
     shfl : sync up|down|bfly|idx b32 : Daiii
     vote : sync all|any|uni pred : dpi
     vote : sync ballot b32 : dpi

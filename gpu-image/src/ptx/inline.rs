@@ -179,6 +179,9 @@ fn expression<'a>(lexer: &mut Lexer<'a>) -> Option<Vec<Term<'a>>> {
 
 /// The lexer has taken the number's first token, and splits `1.` and `1e-3`.
 fn number<'a>(lexer: &mut Lexer<'a>, start: usize) -> Option<Term<'a>> {
+    if matches!(lexer.peek(), Token::Directive(_)) {
+        lexer.next();
+    }
     let text = str::from_utf8(lexer.since(start)).ok()?;
     if let Some(value) = integer(text) {
         return Some(Term::Integer(value));
@@ -190,9 +193,6 @@ fn number<'a>(lexer: &mut Lexer<'a>, start: usize) -> Option<Term<'a>> {
             Some(Term::Double(f64::from_bits(bits)))
         }
         _ => {
-            if matches!(lexer.peek(), Token::Directive(_)) {
-                lexer.next();
-            }
             if matches!(lexer.since(start), [.., b'e' | b'E']) {
                 lexer.next();
                 lexer.next();

@@ -34,6 +34,7 @@ enum modifier {
     dot_weak, dot_volatile, dot_relaxed, dot_acquire, dot_release, dot_acq_rel,
     dot_cta, dot_cluster, dot_gpu, dot_gl, dot_sys, dot_v2, dot_v4, dot_v8, dot_async, dot_fractional,
     dot_sync, dot_arrive, dot_red, dot_popc, dot_warp, dot_up, dot_down, dot_bfly, dot_idx,
+    dot_mbarrier, dot_init, dot_arrive_drop, dot_noinc, dot_test_wait, dot_try_wait, dot_parity,
     dot_all, dot_any, dot_uni, dot_ballot, dot_aligned, dot_trans, dot_row, dot_col, dot_x1, dot_x2, dot_x4,
     dot_m8n8, dot_m8n8k4, dot_m8n8k16, dot_m8n8k32, dot_m16n8k4, dot_m16n8k8, dot_m16n8k16, dot_m16n8k32, dot_m16n8k64,
 };
@@ -104,21 +105,23 @@ template <type T, class M> __GPU_PTX word flush(word x) {
     return x & (__GPU_HAS(ftz) && T != f64 && magnitude<T>(x) < least_normal<T> ? top_bit<T> : ones<T>);
 }
 
+__GPU_PTX float from_half(word x) {
+#ifdef __GPU_AMD
+    return float(bits<_Float16>((unsigned short)x));
+#else
+    const unsigned size = unsigned(x & 0x7fff) << 13, special = size >= 0x0f800000 ? 0x7f800000 : 0;
+    return bits<float>(bits<unsigned>(bits<float>(size) * 0x1p112f) | special | unsigned(x & 0x8000) << 16);
+#endif
+}
+
 // The float or the double that the bits stand for.
 template <type T, class M = with<>> __GPU_PTX auto real(word x) {
     x = flush<T, M>(x);
     if constexpr (T == f64) return bits<double>(x);
     else if constexpr (bias<T> == 127) return bits<float>(unsigned(x << (32 - width<T>) & (T == tf32 ? ~0x1fffu : ~0u)));
-    else if constexpr (T == e5m2) return real<f16>(x << 8);
-    else if constexpr (T == e4m3) return is_nan<T>(x) ? NAN : real<f16>((x & 0x80) << 8 | (x & 0x7f) << 7) * 256;
-    else {
-#ifdef __GPU_AMD
-        return float(bits<_Float16>((unsigned short)x));
-#else
-        const unsigned size = unsigned(x & 0x7fff) << 13, special = size >= 0x0f800000 ? 0x7f800000 : 0;
-        return bits<float>(bits<unsigned>(bits<float>(size) * 0x1p112f) | special | unsigned(x & 0x8000) << 16);
-#endif
-    }
+    else if constexpr (T == e5m2) return from_half(x << 8);
+    else if constexpr (T == e4m3) return is_nan<T>(x) ? NAN : from_half((x & 0x80) << 8 | (x & 0x7f) << 7) * 256;
+    else return from_half(x);
 }
 
 // The bits of `digits` times two to the `exponent`, rounded.

@@ -93,4 +93,20 @@ template <class M> __GPU_PTX void counted_barrier(unsigned which, unsigned threa
     }
 }
 
+// An `mbarrier` has its phase's parity on top, and 20 bits each for the arrivals that a phase has
+// and that this one still lacks. An arrival's token is the barrier as it was.
+template <type T, class M> __GPU_PTX void phases_start(char* barrier, unsigned count) { *(word*)barrier = word(count) << 20 | count; }
+template <type T, class M> __GPU_PTX word phases_arrive(char* barrier, unsigned count = 1) {
+    const auto next = [=](word old) {
+        const word left = old - count - (__GPU_HAS(arrive_drop) ? word(count) << 20 : 0);
+        return left & 0xfffff ? left : (left ^ top_bit<T>) | (left >> 20 & 0xfffff);
+    };
+    word old = 0;
+    while (!__GPU_SCOPED(compare_exchange_n, (word*)barrier, &old, next(old), true, __ATOMIC_RELEASE, __ATOMIC_RELAXED)) {}
+    return old;
+}
+template <type T, class M> __GPU_PTX word phases_test(char* barrier, word phase) {
+    return __GPU_SCOPED(load_n, (word*)barrier, __ATOMIC_ACQUIRE) >> 63 != (__GPU_HAS(parity) ? phase & 1 : phase >> 63);
+}
+
 }

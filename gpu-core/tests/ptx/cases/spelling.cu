@@ -28,7 +28,7 @@ __global__ void from_macros_and_templates(int* out) {
         lop3.b32 %0, 0xff, 0xf0, 0, (0xf0 & 0xcc) | 0xaa;
     )" : "=r"(out[4]));
     asm("add.s32 %0, %1, %2;" : "=r"(out[5]) : "r"(3), "n"(TWICE * 2));
-    asm("add.f32 %0, 1.0, 0f3F000000;" : "=f"(*(float*)(out + 6)));
+    asm("add.f32 %0, 1., 0f3F000000;" : "=f"(*(float*)(out + 6)));
     asm("mov.f32 %0, -5e-1;" : "=f"(*(float*)(out + 7)));
 #pragma unroll TWICE
     for (int i = 0; i < 7; ++i) asm("add.s32 %0, %0, %1;" : "+r"(out[8]) : "r"(i));

@@ -55,3 +55,30 @@ __global__ void barriers_with_counts(int* out) {
         }
     }
 }
+
+// Two warps swap a number in each phase. A third leaves in the first.
+// launch: 2 96
+// expect: 32*1012 32*12
+__global__ void barriers_in_memory(int* out) {
+    __shared__ unsigned long long barrier;
+    __shared__ int boxes[2][64];
+    const unsigned at = __cvta_generic_to_shared(&barrier), t = threadIdx.x;
+    if (t == 0) asm volatile("mbarrier.init.shared.b64 [%0], 96;" ::"r"(at) : "memory");
+    __syncthreads();
+    if (t >= 64) {
+        asm volatile("mbarrier.arrive_drop.shared.b64 _, [%0];" ::"r"(at) : "memory");
+        return;
+    }
+    for (int phase = 0; phase < 4; ++phase) {
+        boxes[phase % 2][t] = phase + t / 32 * 125;
+        if (phase < 2) {
+            asm volatile("{ .reg .b64 token; .reg .pred p; mbarrier.arrive.b64 token, [%0];"
+                         "wait: mbarrier.test_wait.b64 p, [%0], token; @!p bra wait; }" ::"l"(&barrier) : "memory");
+        } else {
+            __threadfence_block();
+            asm volatile("{ .reg .pred p; cp.async.mbarrier.arrive.shared.b64 [%0]; cp.async.mbarrier.arrive.noinc.shared.b64 [%0];"
+                         "wait: mbarrier.test_wait.parity.shared.b64 p, [%0], %1; @!p bra wait; }" ::"r"(at), "r"(phase % 2) : "memory");
+        }
+        atomicAdd(out + t, boxes[phase % 2][t ^ 32]);
+    }
+}
