@@ -210,7 +210,8 @@ pub fn check_approximate(it: &Instruction, a: u64, b: u64, got: u64) -> Result<(
         ("ex2", _) => (x.exp2(), power(-7.), 0.),
         ("tanh", "f32") => (x.tanh(), power(-11.), 0.),
         ("tanh", "f16") => (x.tanh(), 0., power(-10.987)),
-        _ => (x.tanh(), 0., power(-8.)),
+        // At 0.746 a GPU is itself a hair over.
+        _ => (x.tanh(), 0., power(-8.) + 1e-6),
     };
     let error = if exact.is_finite() {
         exact.abs() * relative + absolute
