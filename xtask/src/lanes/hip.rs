@@ -74,7 +74,7 @@ fn six_four(build: &Build) -> Result<Plan> {
     .into())
 }
 
-fn standin(build: &Build, install: Install, run: Run) -> Result<Run> {
+pub fn standin(build: &Build, install: Install, run: Run) -> Result<Run> {
     let run = run.env(
         "GPU_STANDIN_BUNDLES",
         crate::root().join("gpu-kernels/bundles"),

@@ -1,5 +1,6 @@
 //! The lanes: each is one way of running the same test binaries.
 
+mod dependents;
 mod hip;
 mod mlir;
 mod offload;
@@ -12,7 +13,7 @@ use std::{env, fs};
 use anyhow::Result;
 
 use crate::fetch::{self, Absent, Tree};
-use crate::test::Build;
+use crate::test::{Binary, Build};
 
 pub struct Lane {
     pub name: &'static str,
@@ -20,6 +21,13 @@ pub struct Lane {
     pub needs: &'static [&'static str],
     /// Fetches what the lane needs. An [`Absent`] error skips the lane, and any other fails it.
     pub plan: fn(&Build) -> Result<Plan>,
+}
+
+impl Lane {
+    /// Whether it runs when no lane is named. Those that build a workspace of their own are slow.
+    pub fn is_default(&self, is_narrowed: bool) -> bool {
+        self.name != "dependents-all" && !(self.name == "dependents" && is_narrowed)
+    }
 }
 
 /// The CUDA back end's unit tests, some of which need a driver.
@@ -41,6 +49,7 @@ pub fn all() -> Vec<Lane> {
     lanes.extend(hip::lanes());
     lanes.extend(offload::lanes());
     lanes.extend(mlir::lanes());
+    lanes.extend(dependents::lanes());
     lanes
 }
 
@@ -77,6 +86,8 @@ impl<const N: usize> From<[Run; N]> for Plan {
 pub struct Run {
     pub label: String,
     pub suites: Vec<Suite>,
+    /// Test binaries from outside the workspace, each with its arguments.
+    pub outside: Vec<(Binary, Vec<&'static str>)>,
     pub env: Vec<(OsString, OsString)>,
     /// The command that each binary is handed to, if any.
     pub runner: Vec<OsString>,
@@ -89,6 +100,7 @@ impl Run {
         Self {
             label: device.to_owned(),
             suites: Vec::new(),
+            outside: Vec::new(),
             env,
             runner: Vec::new(),
         }
@@ -136,7 +148,8 @@ pub enum Suite {
 }
 
 /// What every device must pass.
-pub const DEVICE_SUITES: [Suite; 5] = [
+pub const DEVICE_SUITES: [Suite; 6] = [
+    Suite::Package("cudarc"),
     Suite::Test("gpu-core", "conformance"),
     Suite::Test("gpu-core", "dlpack"),
     Suite::Test("gpu-core", "meaning"),

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 /// A test binary.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Binary {
     pub package: String,
     /// The integration test's name, or `lib`, `bin` or `example` for unit tests.
@@ -24,6 +24,7 @@ pub struct Build {
     pub tests: Vec<Binary>,
     /// The packages that were asked for, or none for the whole workspace.
     pub packages: Vec<String>,
+    /// Shared libraries and programs.
     libraries: Vec<PathBuf>,
     scratch: PathBuf,
 }
@@ -88,6 +89,8 @@ impl Build {
                     .filter(|file| file.ends_with(DLL_SUFFIX))
                     .map(PathBuf::from),
             );
+            self.libraries
+                .extend(artifact["executable"].as_str().map(PathBuf::from));
             return Some(());
         }
         let folder = Path::new(artifact["manifest_path"].as_str()?).parent()?;
@@ -117,8 +120,12 @@ impl Build {
 
     /// The shared library of the crate `name`, which is written with underscores.
     pub fn library(&self, name: &str) -> Result<PathBuf> {
-        let file = format!("{DLL_PREFIX}{name}{DLL_SUFFIX}");
-        let library = self.libraries.iter().find(|path| path.ends_with(&file));
+        self.program(&format!("{DLL_PREFIX}{name}{DLL_SUFFIX}"))
+    }
+
+    /// The program, or other product, with this file name.
+    pub fn program(&self, file: &str) -> Result<PathBuf> {
+        let library = self.libraries.iter().find(|path| path.ends_with(file));
         library
             .cloned()
             .with_context(|| format!("cargo did not build {file}"))
@@ -135,10 +142,10 @@ impl Build {
     }
 }
 
-/// `cargo VERB` on `packages`, or on the workspace if there are none.
-pub fn cargo(verb: &str, packages: &[String]) -> Command {
+/// Cargo, in some folder.
+pub fn cargo_outside(folder: &Path) -> Command {
     let mut cargo = Command::new(env!("CARGO"));
-    cargo.current_dir(crate::root()).arg(verb);
+    cargo.current_dir(folder);
     // `cargo run` describes xtask in these, and build scripts that watch them would run again.
     for (name, _) in std::env::vars_os() {
         let inherited = ["CARGO_PKG_", "CARGO_MANIFEST_"];
@@ -149,10 +156,23 @@ pub fn cargo(verb: &str, packages: &[String]) -> Command {
             cargo.env_remove(name);
         }
     }
+    cargo
+}
+
+/// `cargo VERB` on `packages`, or on the workspace if there are none.
+pub fn cargo(verb: &str, packages: &[String]) -> Command {
+    let mut cargo = cargo_outside(crate::root());
+    cargo.arg(verb);
     if packages.is_empty() {
         cargo.arg("--workspace");
     }
-    cargo.args(packages.iter().flat_map(|package| ["--package", package]));
+    for package in packages {
+        cargo.arg("--package").arg(match package.as_str() {
+            // The registry's crates of this name are dependencies too.
+            "cudarc" => format!("path+file://{}/gpu-cudarc#cudarc", crate::root().display()),
+            name => name.into(),
+        });
+    }
     if packages.is_empty() || packages.iter().any(|package| package == "gpu-core") {
         cargo.args(["--features", "gpu-core/dlpack"]);
     }

@@ -69,6 +69,20 @@ impl Executor<'_> {
         Ok(())
     }
 
+    pub fn outside(&mut self, binary: &Binary, arguments: &[&str]) -> Result<()> {
+        let mut command = command(self.run, binary);
+        if self.args.filters.is_empty() {
+            command.args(arguments);
+        }
+        let found = self.execute(&binary.package, command)?;
+        anyhow::ensure!(
+            found > 0 || self.args.is_narrowed(),
+            "{} ran no test",
+            binary.package
+        );
+        Ok(())
+    }
+
     fn doctests(&mut self) -> Result<()> {
         if self.args.test.is_empty() {
             let mut command = cargo("test", &self.build.packages);

@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
 
-pub use build::Build;
+pub use build::{Binary, Build, cargo_outside};
 use execute::{Executor, Tally};
 
 use crate::fetch::Absent;
@@ -69,7 +69,10 @@ pub fn run(args: Args) -> Result<()> {
             names.join(", ")
         );
     }
-    lanes.retain(|lane| args.lane.is_empty() || args.lane.iter().any(|name| name == lane.name));
+    lanes.retain(|lane| match &args.lane[..] {
+        [] => lane.is_default(args.is_narrowed()),
+        named => named.iter().any(|name| name == lane.name),
+    });
 
     let mut packages = args.package.clone();
     packages.extend(args.bench.iter().map(|_| "benches".to_owned()));
@@ -197,6 +200,8 @@ impl Outcome {
             run.suites
                 .iter()
                 .try_for_each(|&suite| executor.suite(suite))?;
+            (run.outside.iter())
+                .try_for_each(|(binary, filters)| executor.outside(binary, filters))?;
         }
         Ok(())
     }
