@@ -63,6 +63,7 @@ template <rounding Mode, class T> __GPU_INLINE T square_root(T x) {
 template <rounding Mode> __GPU_INLINE float multiply_add(float a, float b, float c) {
     float nearest = fma(a, b, c);
     double exact = product(double(a), double(b)), total = exact + c;
+    if (total == 0) return add<Mode>(exact, double(c));
     return directed<Mode>(nearest, (total - nearest) + sum_error(exact, double(c), total));
 }
 

@@ -63,7 +63,8 @@ template <type T, class M> __GPU_PTX word op_fma(word a, word b, word c) {
         const double x = real<T, M>(a), y = real<T, M>(b), z = real<T, M>(c);
         double sum = T == f64 ? fma(x, y, z) : x * y + z;
         // Rounding down, only the sum of two positive zeros is a positive one.
-        if (M::mode == dot_rm && sum == 0 && (T != f64 || !excess(x, y, z, 0))) sum = -fma(-x, y, -z);
+        if (M::mode == dot_rm && sum == 0 && (T != f64 || !excess(x, y, z, 0)))
+            sum = bits<double>((bits<word>(x) ^ bits<word>(y) | bits<word>(z)) & top_bit<f64>);
         if constexpr (T == f64) {
             if (!isfinite(x) || !isfinite(y) || !isfinite(z)) return bits<word>(sum);
             return direct<M>(sum, isinf(sum) ? (sum < 0 ? 1 : -1) : excess(x, y, z, sum));
