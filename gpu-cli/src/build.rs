@@ -36,6 +36,9 @@ pub struct Args {
     /// Look for headers in this folder too
     #[arg(long, short = 'I', value_name = "FOLDER")]
     include: Vec<PathBuf>,
+    /// Link each source with this .cu or .hip file, or with this library of device code
+    #[arg(long, value_name = "FILE")]
+    link: Vec<PathBuf>,
     /// Instantiate a kernel template, such as 'reduce<float, 256>'
     #[arg(long, value_name = "KERNEL")]
     instantiate: Vec<String>,
@@ -173,6 +176,7 @@ fn output(args: &Args) -> Result<PathBuf> {
         let is_input = args
             .sources
             .iter()
+            .chain(&args.link)
             .any(|source| source.canonicalize().is_ok_and(|source| source == real));
         ensure!(
             !is_input && !["cu", "cuh", "hip", "h"].into_iter().any(is_code),
@@ -229,6 +233,7 @@ fn configure(args: &Args, path: &Path) -> Result<Build> {
         let (name, value) = define.split_once('=').unwrap_or((define, "1"));
         build = build.define(name, value);
     }
+    let build = args.link.iter().fold(build, Build::link);
     let build = args
         .include
         .iter()
@@ -272,6 +277,7 @@ fn in_a_child(args: &Args, path: &Path, target: &Target) -> Option<Bundle> {
     args.include
         .iter()
         .for_each(|it| pass("--include", it.as_ref()));
+    args.link.iter().for_each(|it| pass("--link", it.as_ref()));
     args.instantiate
         .iter()
         .for_each(|it| pass("--instantiate", it.as_ref()));

@@ -21,6 +21,7 @@ const VARIABLES: &[&str] = &[
     "GPU_CXX",
     "GPU_CLANG",
     "GPU_NVRTC_LIBRARY",
+    "GPU_NVJITLINK_LIBRARY",
     "GPU_HIPRTC_LIBRARY",
     "GPU_HIP_LIBRARY",
     "CUDA_PATH",
@@ -51,6 +52,7 @@ pub struct Build {
     targets: Vec<String>,
     defines: Vec<(String, String)>,
     include_dirs: Vec<PathBuf>,
+    links: Vec<PathBuf>,
     fast_math: bool,
     clang: Option<PathBuf>,
 }
@@ -113,6 +115,12 @@ impl Build {
     /// Adds a folder where `#include` looks.
     pub fn include_dir(mut self, folder: impl Into<PathBuf>) -> Self {
         self.include_dirs.push(folder.into());
+        self
+    }
+
+    /// Links every source with a `.cu` or `.hip` file, or with a [library](Source::link_library).
+    pub fn link(mut self, path: impl Into<PathBuf>) -> Self {
+        self.links.push(path.into());
         self
     }
 
@@ -233,10 +241,18 @@ impl Build {
                 "nothing to build: add a file, a folder or a source",
             ));
         }
-        sources
-            .iter()
-            .map(|source| prepare::gather(&self.configure(source)))
-            .collect()
+        let gather = |mut source: Source| {
+            for path in &self.links {
+                source = match is_source(path) {
+                    true => source.link(Source::from_file(path)?),
+                    false => source.link_library(path),
+                };
+            }
+            let (first, linked) = source.unlink();
+            let linked = linked.iter().map(|source| self.configure(source));
+            prepare::gather(&linked.fold(self.configure(&first), Source::link))
+        };
+        sources.into_iter().map(gather).collect()
     }
 
     fn configure(&self, own: &Source) -> Source {
@@ -341,6 +357,11 @@ fn parse(names: &[String]) -> Result<Vec<Target>> {
     Ok(targets)
 }
 
+fn is_source(path: &Path) -> bool {
+    let ending = path.extension().unwrap_or_default();
+    ending.eq_ignore_ascii_case("cu") || ending.eq_ignore_ascii_case("hip")
+}
+
 fn sources_in(folder: &Path) -> Result<Vec<PathBuf>> {
     let listed =
         fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
@@ -351,10 +372,7 @@ fn sources_in(folder: &Path) -> Result<Vec<PathBuf>> {
         let hidden = path
             .file_name()
             .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
-        let ending = path.extension().unwrap_or_default();
-        !hidden
-            && path.is_file()
-            && (ending.eq_ignore_ascii_case("cu") || ending.eq_ignore_ascii_case("hip"))
+        !hidden && path.is_file() && is_source(path)
     });
     paths.sort_unstable();
     if paths.is_empty() {

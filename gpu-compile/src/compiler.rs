@@ -8,6 +8,7 @@ use gpu_image::{Image, Source, Target};
 use crate::cache::{Cache, Key};
 use crate::gpu::{clang::Clang, hiprtc, nvrtc};
 use crate::host::Toolchain;
+use crate::link::{self, Built, Library, Role};
 use crate::prepare::{self, Extent, Gathered, Translation};
 use crate::{Error, ErrorKind, Result};
 
@@ -85,8 +86,9 @@ impl Compiler {
         let gathered = prepare::gather(source)?;
         let mut images = compiler.images(&gathered)?.into_iter();
         let none = || Error::new(ErrorKind::Compile, "the compiler gave no code");
+        let whole = (gathered.folders.iter()).fold(gathered.source, Source::include_dir);
         Ok(Compiled {
-            source: (gathered.folders.iter()).fold(gathered.source, Source::include_dir),
+            source: source.libraries().iter().fold(whole, Source::link_library),
             image: images.next().ok_or_else(none)?,
             ptx: images.next(),
         })
@@ -124,6 +126,7 @@ impl Compiler {
             prepare::FINGERPRINT,
             settings,
             self.identity(gathered),
+            &gathered.libraries,
             source,
         ));
         if let Some(images) = cache.load(&key, source) {
@@ -167,27 +170,70 @@ impl Compiler {
     fn compile_afresh(&self, gathered: &Gathered) -> Result<Vec<Image>> {
         #[cfg(feature = "tracing")]
         tracing::debug!(source = gathered.source.file_name(), target = %self.target, "compiling");
+        let build = |source: &Source, extent, role: Role<'_>| {
+            self.build(source, &gathered.folders, extent, role)
+        };
+        let (first, linked) = gathered.source.clone().unlink();
+        let is_ours = |library: &Library| library.is_for(&self.target);
+        let (libraries, others): (Vec<_>, Vec<_>) =
+            gathered.libraries.iter().cloned().partition(is_ours);
+        let built = if linked.is_empty() && libraries.is_empty() {
+            build(&first, self.extent, Role::Alone)
+        } else {
+            let has_volatile = linked.iter().chain([&first]).any(|source| {
+                let texts = source
+                    .headers()
+                    .chain(source.defines())
+                    .map(|(_, text)| text);
+                texts
+                    .chain([source.text()])
+                    .any(|text| text.contains("volatile"))
+            });
+            let marked = |source: Source| source.define(link::MACRO, has_volatile);
+            let mut objects = Vec::new();
+            for source in linked {
+                objects.extend(build(&marked(source), Extent::Linked, Role::Part)?.object);
+            }
+            build(
+                &marked(first),
+                self.extent,
+                Role::Whole(&objects, &libraries),
+            )
+        };
+        built.map(|built| built.images).map_err(|error| {
+            let notes = others
+                .iter()
+                .map(|it| format!("\nnote: {} has no code for {}", it.name, self.target));
+            let log = error.log().unwrap_or_default().to_owned() + &notes.collect::<String>();
+            error.with_log(log.trim_start_matches('\n'))
+        })
+    }
+
+    fn build(
+        &self,
+        source: &Source,
+        folders: &[PathBuf],
+        extent: Extent,
+        role: Role<'_>,
+    ) -> Result<Built> {
         let has_second_choice = Cell::new(false);
         let build = |choice| {
-            prepare::build(
-                &gathered.source,
-                &self.target,
-                self.extent,
-                |translation| match self.target {
-                    Target::Cpu(_) => Ok(vec![self.host()?.compile(translation, &self.target)?]),
-                    _ => self.compile_for_gpu(translation, |nvrtc| {
-                        let toolkits = nvrtc.toolkits(translation, &gathered.folders);
+            prepare::build(source, &self.target, extent, |translation| {
+                match self.target {
+                    Target::Cpu(_) => self.host()?.compile(translation, &self.target, role),
+                    _ => self.compile_for_gpu(translation, role, |nvrtc| {
+                        let toolkits = nvrtc.toolkits(translation, folders);
                         has_second_choice.set(toolkits.len() > 1);
                         toolkits.into_iter().nth(choice).flatten()
                     }),
-                },
-            )
+                }
+            })
         };
-        let lacks = |built: &Result<Vec<Image>>| match built.as_deref() {
-            Ok([image, ..]) => (image.omissions())
+        let lacks = |built: &Result<Built>| match built {
+            Ok(built) => (built.images.iter().take(1).flat_map(Image::omissions))
                 .filter(|(_, reason)| *reason != prepare::NO_INSTANCE)
                 .count(),
-            _ => usize::MAX,
+            Err(_) => usize::MAX,
         };
         let first = build(0);
         let second = (has_second_choice.get() && lacks(&first) > 0).then(|| build(1));
@@ -199,23 +245,30 @@ impl Compiler {
     fn compile_for_gpu(
         &self,
         translation: &Translation,
+        role: Role<'_>,
         toolkit: impl Fn(&nvrtc::Nvrtc) -> Option<PathBuf>,
-    ) -> Result<Vec<Image>> {
+    ) -> Result<Built> {
+        let with_kinds = |mut built: Built| {
+            built.images = built
+                .images
+                .into_iter()
+                .map(|image| translation.with_kinds(image))
+                .collect();
+            built
+        };
         let mut reasons = Vec::new();
         match self.target {
             _ if self.clang.is_some() => {}
-            Target::Nvidia(arch) => match nvrtc::Nvrtc::open(arch, self.driver_version) {
+            Target::Nvidia(arch) => match nvrtc::Nvrtc::open(arch, self.driver_version, role) {
                 Ok(nvrtc) => {
-                    let mut images = nvrtc.compile(translation, toolkit(&nvrtc).as_deref())?;
-                    images.truncate(if self.keep_ptx { 2 } else { 1 });
-                    return Ok(images);
+                    let mut built = nvrtc.compile(translation, toolkit(&nvrtc).as_deref(), role)?;
+                    built.images.truncate(if self.keep_ptx { 2 } else { 1 });
+                    return Ok(built);
                 }
                 Err(reason) => reasons.push(reason),
             },
             Target::Amd(arch) => match hiprtc::Hiprtc::open(arch) {
-                Ok(hiprtc) => {
-                    return Ok(vec![translation.with_kinds(hiprtc.compile(translation)?)]);
-                }
+                Ok(hiprtc) => return hiprtc.compile(translation, role).map(with_kinds),
                 Err(reason) => reasons.push(reason),
             },
             other => {
@@ -225,9 +278,16 @@ impl Compiler {
                 ));
             }
         }
+        if let (Target::Nvidia(_), [library, ..]) = (self.target, role.parts().1) {
+            let message = format!(
+                "linking {} needs NVRTC and nvJitLink (the CUDA toolkit, or the nvidia-cuda-nvrtc and nvidia-nvjitlink wheels)",
+                library.name
+            );
+            return Err(Error::new(ErrorKind::NoCompiler, message).with_log(reasons.join("\n")));
+        }
         let clang = Clang::find(self.clang.as_deref());
         match clang.and_then(|clang| clang.for_target(self.target, self.driver_version)) {
-            Ok(clang) => Ok(vec![translation.with_kinds(clang.compile(translation)?)]),
+            Ok(clang) => clang.compile(translation, role).map(with_kinds),
             Err(reason) => {
                 reasons.push(reason);
                 Err(self.no_compiler(&reasons))

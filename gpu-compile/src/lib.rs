@@ -33,6 +33,7 @@ mod gpu;
 mod host;
 mod ir;
 mod lex;
+mod link;
 mod prepare;
 mod process;
 mod ptx;

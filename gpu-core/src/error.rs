@@ -34,6 +34,8 @@ pub enum ErrorKind {
     KernelFault,
     /// The device stopped working, usually because a kernel faulted. Every later call fails.
     DeviceLost,
+    /// Another rank has died, cannot be reached, or has not made its call within the time limit.
+    PeerLost,
     /// The process is exiting, or is a forked child, so no runtime may be called.
     Unavailable,
     /// Any other failure of the vendor's runtime. [`Error::code`] has its status.

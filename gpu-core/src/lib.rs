@@ -64,8 +64,8 @@ mod trace;
 pub use api::dlpack;
 pub use api::{
     Args, AsView, AsViewMut, Buffer, BufferArg, Capture, Device, Event, Graph, HostBuffer,
-    HostRead, HostWrite, Kernel, KernelArg, KernelArgs, Library, Pending, RawScope, Stream, View,
-    ViewMut,
+    HostRead, HostWrite, Input, Joint, Kernel, KernelArg, KernelArgs, Library, Output, Pending,
+    RawScope, Stream, View, ViewMut,
 };
 pub use backend::KernelLimits;
 pub use backend::info::{DeviceInfo, Limits};

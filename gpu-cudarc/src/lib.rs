@@ -30,5 +30,6 @@ pub mod driver;
 mod gpu;
 mod launch;
 mod memory;
+pub mod nccl;
 pub mod nvrtc;
 mod status;

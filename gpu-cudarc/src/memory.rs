@@ -82,6 +82,15 @@ impl<'a> Region<'a> {
         })
     }
 
+    pub(crate) fn share(self) -> Share {
+        Share {
+            memory: self.memory.clone(),
+            offset: self.offset,
+            bytes: self.bytes,
+            is_loan: true,
+        }
+    }
+
     /// Its first bytes, which a copy or a product needs it to have.
     pub(crate) fn first(self, bytes: usize) -> Result<Self> {
         let short = || {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::error::error;
-use crate::limits::{self, MAX_SOURCE_BYTES, MAX_SYMBOLS};
+use crate::limits::{self, MAX_IMAGES, MAX_SOURCE_BYTES, MAX_SYMBOLS};
 use crate::{Result, file, text};
 
 /// CUDA or HIP C++ source, with all that is needed to compile it.
@@ -28,6 +28,9 @@ pub struct Source {
     headers: BTreeMap<String, Arc<str>>,
     instantiations: Vec<String>,
     fast_math: bool,
+    /// None of them has links of its own.
+    linked: Vec<Self>,
+    libraries: Vec<PathBuf>,
 }
 
 impl Source {
@@ -41,6 +44,8 @@ impl Source {
             headers: BTreeMap::new(),
             instantiations: Vec::new(),
             fast_math: false,
+            linked: Vec::new(),
+            libraries: Vec::new(),
         }
     }
 
@@ -96,6 +101,54 @@ impl Source {
         self
     }
 
+    /// Links it with another source, as `nvcc -rdc` would, so that each can use the other's functions
+    /// and variables. The other keeps its own definitions and folders, and its kernels join this one's.
+    ///
+    /// ```
+    /// # use gpu_image::Source;
+    /// let source = Source::new("__device__ int twice(int); __global__ void k(int* x) { *x = twice(*x); }")
+    ///     .link(Source::new("__device__ int twice(int x) { return 2 * x; }").name("twice.cu"));
+    /// assert_eq!(source.linked()[0].file_name(), "twice.cu");
+    /// ```
+    pub fn link(mut self, mut other: Self) -> Self {
+        let further = std::mem::take(&mut other.linked);
+        self.libraries.append(&mut other.libraries);
+        self.linked.extend([other].into_iter().chain(further));
+        self
+    }
+
+    /// Links it with a file of compiled device code, on the targets that the file is for. For NVIDIA
+    /// that is what `nvcc -rdc` makes, for AMD it is LLVM bitcode, and for the CPU an archive or an
+    /// object file. Bundles keep the linked code, and not the file.
+    pub fn link_library(mut self, path: impl Into<PathBuf>) -> Self {
+        self.libraries.push(path.into());
+        self
+    }
+
+    /// The sources that it is linked with, in the order given.
+    pub fn linked(&self) -> &[Self] {
+        &self.linked
+    }
+
+    /// The libraries that it is linked with, in the order given.
+    pub fn libraries(&self) -> &[PathBuf] {
+        &self.libraries
+    }
+
+    /// The same with no linked source, and those. It is for `gpu-compile`.
+    #[doc(hidden)]
+    pub fn unlink(mut self) -> (Self, Vec<Self>) {
+        let linked = std::mem::take(&mut self.linked);
+        (self, linked)
+    }
+
+    /// The same with one instantiation in place of its own. It is for `gpu-core`.
+    #[doc(hidden)]
+    pub fn with_only(mut self, name_expression: &str) -> Self {
+        self.instantiations = vec![name_expression.into()];
+        self
+    }
+
     /// The text, without a byte order mark.
     pub fn text(&self) -> &str {
         &self.text
@@ -138,6 +191,8 @@ impl Source {
     /// Checks that the source is within the [`limits`] and holds no NUL, at which a compiler
     /// would stop reading.
     pub fn validate(&self) -> Result<()> {
+        limits::check(self.linked.len(), MAX_IMAGES, "linked sources")?;
+        self.linked.iter().try_for_each(Self::validate)?;
         let count = self
             .defines
             .len()
@@ -197,6 +252,8 @@ impl fmt::Debug for Source {
             .field("headers", &self.headers.keys())
             .field("instantiations", &self.instantiations)
             .field("fast_math", &self.fast_math)
+            .field("linked", &self.linked)
+            .field("libraries", &self.libraries)
             .finish()
     }
 }

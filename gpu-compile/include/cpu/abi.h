@@ -52,10 +52,10 @@ struct __gpu_work {
 
 extern "C" {
 // The image's table gives every address relative to this one.
-__attribute__((visibility("default"))) char __gpu_anchor = 1;
+__GPU_ONCE __attribute__((visibility("default"))) char __gpu_anchor = 1;
 
 // For loaders that can only call `void f(void**)`: the first argument is the function to call.
-__attribute__((visibility("default"))) void __gpu_dispatch(void** arguments) {
+__GPU_ONCE __attribute__((visibility("default"))) void __gpu_dispatch(void** arguments) {
     (*static_cast<void (**)(void**, char*)>(arguments[0]))(arguments, &__gpu_anchor);
 }
 }

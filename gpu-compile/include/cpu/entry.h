@@ -14,7 +14,7 @@
 #pragma once
 
 // Missing from the linked file if the compiler ignores `retain`, and so loses every kernel too.
-__attribute__((used, retain)) char __gpu_retained;
+__GPU_ONCE __attribute__((used, retain)) char __gpu_retained;
 
 // For functions whose `__builtin_unreachable` must stay a hint under g++'s checks.
 #define __GPU_HINTING __attribute__((no_sanitize("unreachable")))

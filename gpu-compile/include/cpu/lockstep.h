@@ -52,7 +52,7 @@ __GPU_ALWAYS_INLINE void __gpu_poll(bool changed) {
 }
 
 // What the compiler calls around volatile accesses. Only a source with places defines these.
-#define __GPU_HOOK extern "C" __attribute__((used, visibility("hidden"), no_sanitize("thread")))
+#define __GPU_HOOK extern "C" __GPU_ONCE __attribute__((used, visibility("hidden"), no_sanitize("thread")))
 #ifdef __clang__
 
 __gpu_with_places {

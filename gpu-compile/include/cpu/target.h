@@ -39,15 +39,23 @@ struct dim3 {
 // Being static, these provably alias no buffer, so the compiler keeps them in registers. The rewrite
 // makes `__gpu_state` `static` unless g++'s hooks, which it takes to touch no such variable, need
 // them, and makes `__gpu_has_places` true or false.
+#ifdef __GPU_LINKED
+// Linked sources share them. The rewrite looks for this name.
+static constexpr bool __gpu_is_linked = true;
+#define __gpu_state __GPU_ONCE
+#define __GPU_STATE __GPU_ONCE
+#else
+#define __GPU_STATE static
+#endif
 __gpu_state __thread uint3 threadIdx;
 __gpu_state __thread __gpu_work* __gpu_current;
 __gpu_state __thread bool __gpu_waited, __gpu_has_written;
 __gpu_state __thread __gpu_place* __gpu_innermost;
-static __thread uint3 blockIdx;
-static __thread dim3 blockDim, gridDim;
-static __thread int __gpu_patience;
+__GPU_STATE __thread uint3 blockIdx;
+__GPU_STATE __thread dim3 blockDim, gridDim;
+__GPU_STATE __thread int __gpu_patience;
 // PTX's carry flag, and where the thread's stack starts. They are kept if `__gpu_has_own` is made true.
-static __thread struct { bool carry; const void* stack; } __gpu_own;
+__GPU_STATE __thread struct __gpu_own_state { bool carry; const void* stack; } __gpu_own;
 static constexpr int __gpu_full_patience = 1024;
 static constexpr int warpSize = 32;
 
@@ -120,11 +128,11 @@ static inline void __brkpt() { __trap(); }
 #ifndef __clang__
 // What g++ calls at an edge that `edges.h` was not given.
 #define __GPU_EDGE_FAULT(check, what) \
-    extern "C" __attribute__((visibility("hidden"))) void __ubsan_handle_##check { __gpu_fault(what, nullptr, 0); }
+    extern "C" __GPU_ONCE __attribute__((visibility("hidden"))) void __ubsan_handle_##check { __gpu_fault(what, nullptr, 0); }
 __GPU_EDGE_FAULT(shift_out_of_bounds(void*, void*, void*), "shifted by its type's width or more")
 __GPU_EDGE_FAULT(divrem_overflow(void*, void*, void*), "divided an integer by zero")
 __GPU_EDGE_FAULT(float_cast_overflow(void*, void*), "converted a float to an integer that cannot hold it")
-extern "C" __attribute__((visibility("hidden"))) void __ubsan_handle_builtin_unreachable(void*) { __trap(); }
+extern "C" __GPU_ONCE __attribute__((visibility("hidden"))) void __ubsan_handle_builtin_unreachable(void*) { __trap(); }
 #endif
 
 #ifdef NDEBUG
@@ -138,7 +146,7 @@ extern "C" int __gpu_vdprintf(int, const char*, __builtin_va_list) __asm__("vdpr
 extern "C" int __gpu_clock_gettime(int, long*) __asm__("clock_gettime");
 
 // Bypasses C's buffer for standard output, which Rust programs do not flush, and its lock.
-extern "C" __attribute__((visibility("hidden"))) int printf(const char* format, ...) {
+extern "C" __GPU_ONCE __attribute__((visibility("hidden"))) int printf(const char* format, ...) {
     __builtin_va_list values;
     __builtin_va_start(values, format);
     const int written = __gpu_vdprintf(1, format, values);
@@ -158,15 +166,15 @@ static inline long clock() { return clock64(); }
 // What compilers expect of a C++ runtime, which an image does not have. As on a GPU, the
 // destructors of globals and of shared variables never run.
 extern "C" {
-__attribute__((visibility("hidden"))) void* __dso_handle;
-__attribute__((visibility("hidden"))) int atexit(void (*)()) noexcept { return 0; }
-__attribute__((visibility("hidden"))) int __cxa_atexit(void (*)(void*), void*, void*) noexcept {
+__GPU_ONCE __attribute__((visibility("hidden"))) void* __dso_handle;
+__GPU_ONCE __attribute__((visibility("hidden"))) int atexit(void (*)()) noexcept { return 0; }
+__GPU_ONCE __attribute__((visibility("hidden"))) int __cxa_atexit(void (*)(void*), void*, void*) noexcept {
     return 0;
 }
-__attribute__((visibility("hidden"))) int __cxa_thread_atexit(void (*)(void*), void*, void*) noexcept {
+__GPU_ONCE __attribute__((visibility("hidden"))) int __cxa_thread_atexit(void (*)(void*), void*, void*) noexcept {
     return 0;
 }
-__attribute__((visibility("hidden"))) void __cxa_pure_virtual() { __trap(); }
+__GPU_ONCE __attribute__((visibility("hidden"))) void __cxa_pure_virtual() { __trap(); }
 }
 
 #include "entry.h"

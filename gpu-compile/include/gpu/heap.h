@@ -9,7 +9,7 @@
 __GPU_END_DEVICE_CODE
 __GPU_HEAP() __GPU_HEAP([])
 #ifdef __GPU_AMD
-extern "C" __device__ __attribute__((used)) void __cxa_pure_virtual() { __builtin_trap(); }
+extern "C" __device__ __GPU_ONCE __attribute__((used)) void __cxa_pure_virtual() { __builtin_trap(); }
 #endif
 __GPU_BEGIN_DEVICE_CODE
 #endif

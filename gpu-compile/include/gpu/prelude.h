@@ -30,6 +30,13 @@ typedef __PTRDIFF_TYPE__ ptrdiff_t;
 // The same, for one that is too long to copy into every caller.
 #define __GPU_LONG_FN template <int = 0> inline
 
+// A definition that each source of a link has.
+#ifdef __GPU_LINKED
+#define __GPU_ONCE __attribute__((weak))
+#else
+#define __GPU_ONCE
+#endif
+
 #if defined(__GPU_CPU)
 #include <cpu/target.h>
 #elif defined(__GPU_AMD)

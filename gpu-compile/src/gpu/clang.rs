@@ -4,10 +4,11 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-use gpu_image::{Image, NvidiaArch, NvidiaScope, Target};
+use gpu_image::{NvidiaArch, NvidiaScope, Target};
 
-use super::{clang_options, code_object_option, finish, front_end, refuse_undefined, rejected};
-use crate::ir::{self, Machine};
+use super::{build, clang_options, code_object_option, refuse_undefined, rejected};
+use crate::ir::Machine;
+use crate::link::{Built, Role};
 use crate::prepare::{MAIN, Translation};
 use crate::process::{file_identity, find_program, run};
 use crate::{Error, ErrorKind, Result};
@@ -186,11 +187,7 @@ fn nvidia_options(
                 "--cuda-path=no-toolkit",
                 &format!("--cuda-feature=+ptx{ptx}"),
             ];
-            let back = [
-                "--target=nvptx64-nvidia-cuda",
-                &format!("-march={target}"),
-                "-S",
-            ];
+            let back = ["--target=nvptx64-nvidia-cuda", &format!("-march={target}")];
             let options = [&["-xcuda"][..], &back].map(|own| {
                 own.iter()
                     .chain(&both)
@@ -203,7 +200,7 @@ fn nvidia_options(
 }
 
 impl Targeted {
-    pub(crate) fn compile(&self, translation: &Translation) -> Result<Image> {
+    pub(crate) fn compile(&self, translation: &Translation, role: Role<'_>) -> Result<Built> {
         let staged = translation.stage()?;
         let run = |name: &str, text: &str, options: &[&str]| {
             self.run(staged.path(), (name, text), translation, options)
@@ -230,27 +227,22 @@ impl Targeted {
         } else {
             Machine::Amd
         };
-        let (module, refusals) = front_end(translation, machine, |text, extra| {
-            run(MAIN, text, &[&front, extra].concat())
-        })?;
-        let module = String::from_utf8_lossy(&module);
-
-        let adapted = ir::adapt(&module, machine);
-        let build = |module: &str, options: &[&str]| {
-            run(
-                "__gpu_main.ll",
-                module,
-                &Vec::from_iter(back.clone().chain(options.iter().copied())),
-            )
+        let from_cxx = |text: &str, extra: &[&str]| run(MAIN, text, &[&front, extra].concat());
+        let from_ir = |module: &str, options: &[&str]| {
+            let options = back.clone().chain(options.iter().copied()).chain(["-w"]);
+            run("__gpu_main.ll", module, &Vec::from_iter(options))
         };
-        let adapted = ir::spread(adapted, |module| {
-            build(module, &["-O1", "-w", "-S", "-emit-llvm"])
-        })?;
-        let code = build(&adapted, &["-O3", "-w"]).map_err(|error| refusals.explain(error))?;
-        if nvidia {
-            refuse_undefined(&code)?;
-        }
-        finish(&code, &module, translation)
+        build(
+            translation,
+            (machine, role),
+            from_cxx,
+            from_ir,
+            |module| match nvidia {
+                true => from_ir(module, &["-O3", "-S"])
+                    .and_then(|ptx| refuse_undefined(&ptx).map(|()| ptx)),
+                false => from_ir(module, &["-O3"]),
+            },
+        )
     }
 
     fn run(

@@ -8,11 +8,14 @@ use std::ptr;
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 use gpu_dylib::Search;
-use gpu_image::{AmdArch, Image, Target};
+use gpu_image::{AmdArch, Target};
 use hip_sys::{Rtc, hiprtcProgram, hiprtcResult};
+use object::read::elf::ElfFile64;
+use object::{LittleEndian, Object, ObjectSymbol};
 
-use super::{Strings, c_string, clang_options, code_object_option, finish, front_end, rejected};
-use crate::ir::{self, Machine};
+use super::{Strings, build, c_string, clang_options, code_object_option, rejected};
+use crate::ir::Machine;
+use crate::link::{Built, Role};
 use crate::prepare::{MAIN, Translation};
 use crate::process::file_identity;
 use crate::{Error, ErrorKind, Result};
@@ -70,7 +73,7 @@ impl Hiprtc {
             .ok_or_else(|| format!("{path} does not know {}", gpu.processor()))
     }
 
-    pub(crate) fn compile(&self, translation: &Translation) -> Result<Image> {
+    pub(crate) fn compile(&self, translation: &Translation, role: Role<'_>) -> Result<Built> {
         // ROCm's compiler library keeps its options in globals.
         static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
 
@@ -125,25 +128,30 @@ impl Hiprtc {
         let headers: Vec<_> = translation.headers().collect();
         let as_ir =
             |program: Program| program.fetch(rtc.hiprtcGetBitcodeSize, rtc.hiprtcGetBitcode);
-        let (module, refusals) = front_end(translation, Machine::Amd, |text, extra| {
-            as_ir(run(text, &headers, &[&front, extra].concat())?)
-        })?;
-        let module = String::from_utf8_lossy(&module);
-        let adapted = ir::spread(ir::adapt(&module, Machine::Amd), |module| {
-            as_ir(run(
-                module,
-                &[],
-                &[&back[..], &stop, &["-O1", "-S", "-emit-llvm"]].concat(),
-            )?)
-        })?;
-        let code = run(&adapted, &[], &[&back[..], &["-O3"]].concat());
-        let code = code.map_err(|error| refusals.explain(error))?;
-        finish(
-            &code.fetch(rtc.hiprtcGetCodeSize, rtc.hiprtcGetCode)?,
-            &module,
+        build(
             translation,
+            (Machine::Amd, role),
+            |text, extra| as_ir(run(text, &headers, &[&front, extra].concat())?),
+            |module, extra| as_ir(run(module, &[], &[&back[..], &stop, extra].concat())?),
+            |module| {
+                let program = run(module, &[], &[&back[..], &["-O3"]].concat())?;
+                let code = program.fetch(rtc.hiprtcGetCodeSize, rtc.hiprtcGetCode)?;
+                refuse_undefined(&code).map(|()| code)
+            },
         )
     }
+}
+
+/// hiprtc leaves an undefined name for the loader to find, which it never does.
+fn refuse_undefined(code: &[u8]) -> Result<()> {
+    let file = ElfFile64::<LittleEndian>::parse(code).ok();
+    let symbols = file.iter().flat_map(|file| file.dynamic_symbols());
+    let mut names = symbols
+        .filter(|it| it.is_undefined())
+        .filter_map(|it| it.name().ok());
+    names
+        .find(|name| !name.is_empty())
+        .map_or(Ok(()), |name| Err(Error::undefined(name)))
 }
 
 /// Asks the compiler library that hiprtc itself uses. Loading any other would bring a second LLVM.

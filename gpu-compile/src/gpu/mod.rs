@@ -2,12 +2,17 @@
 
 pub(crate) mod clang;
 pub(crate) mod hiprtc;
+mod nvjitlink;
+#[allow(warnings, clippy::all, clippy::undocumented_unsafe_blocks)]
+mod nvjitlink_sys;
 pub(crate) mod nvrtc;
 
 use std::ffi::{CString, c_char, c_int};
+use std::io::{self, Write};
 
 use gpu_image::{Image, Target};
 
+use crate::link::{Built, Object, Role};
 use crate::prepare::Translation;
 use crate::{Error, ErrorKind, Result, ir, ptx};
 
@@ -103,20 +108,59 @@ fn with_instantiations(translation: &Translation) -> String {
     )
 }
 
-/// Makes IR of the source, with its inline PTX translated. `clang` takes text and more options.
-fn front_end(
+/// Builds with clang, inside hiprtc or not. Each closure takes text and more options: `front` makes IR
+/// of C++, `middle` of IR, and `back` makes code. Sources are linked as IR, so that they are adapted as one.
+fn build(
     translation: &Translation,
-    machine: ir::Machine,
-    clang: impl Fn(&str, &[&str]) -> Result<Vec<u8>>,
-) -> Result<(Vec<u8>, ptx::Refusals)> {
+    (machine, role): (ir::Machine, Role<'_>),
+    front: impl Fn(&str, &[&str]) -> Result<Vec<u8>>,
+    middle: impl Fn(&str, &[&str]) -> Result<Vec<u8>>,
+    back: impl FnOnce(&str) -> Result<Vec<u8>>,
+) -> Result<Built> {
     let main = with_instantiations(translation);
     let (translated, refusals) = if translation.has_ptx {
-        let preprocessed = clang(&main, &ptx::PREPROCESS)?;
+        let preprocessed = front(&main, &ptx::PREPROCESS)?;
         ptx::translate(&String::from_utf8_lossy(&preprocessed), machine)
     } else {
         Default::default()
     };
-    Ok((clang(&translated.unwrap_or(main), &[])?, refusals))
+    let (objects, libraries) = role.parts();
+    let bitcode = (objects.iter().map(|it| &it.code)).chain(libraries.iter().map(|it| &it.bytes));
+    let files = bitcode.map(|bytes| {
+        let mut file = tempfile::NamedTempFile::new()?;
+        file.write_all(bytes).map(|()| file.into_temp_path())
+    });
+    let files: io::Result<Vec<_>> = files.collect();
+    let files = files.map_err(|error| Error::io("write the linker's input", error))?;
+    let paths: Vec<_> = files.iter().map(|path| path.to_string_lossy()).collect();
+    let links = (paths.iter()).flat_map(|path| ["-Xclang", "-mlink-bitcode-file", "-Xclang", path]);
+    let module = front(&translated.unwrap_or(main), &Vec::from_iter(links))?;
+    let module = String::from_utf8_lossy(&module);
+    if let Role::Part = role {
+        let unchanged = ["-c", "-emit-llvm", "-Xclang", "-disable-llvm-passes"];
+        let code = middle(&ir::linkable(&module), &unchanged)?;
+        return Ok(Object {
+            code,
+            refusals,
+            ..Object::default()
+        }
+        .into());
+    }
+
+    let mut adapted = ir::adapt(&module, machine);
+    // A library was built for whole wavefronts.
+    if libraries.is_empty() {
+        adapted = ir::spread(adapted, |module| {
+            middle(module, &["-O1", "-S", "-emit-llvm"])
+        })?;
+    } else if let Some((one, other)) = ir::two_processors(&module) {
+        let message = format!(
+            "cannot link code for {one} with code for {other}: give the library that was built for this GPU"
+        );
+        return Err(Error::new(ErrorKind::InvalidInput, message));
+    }
+    let code = back(&adapted).map_err(|error| refusals.and(objects).explain(error))?;
+    finish(&code, &module, translation).map(Built::from)
 }
 
 /// Makes an image of what clang built from `module`.
@@ -131,7 +175,7 @@ fn finish(code: &[u8], module: &str, translation: &Translation) -> Result<Image>
     )
 }
 
-/// Fails if PTX calls a function that neither it nor the driver has.
+/// Fails if PTX uses a function or a variable that neither it nor the driver has.
 fn refuse_undefined(ptx: &[u8]) -> Result<()> {
     const DRIVERS: [&str; 4] = ["vprintf", "malloc", "free", "__assertfail"];
     let is_device_runtime = |name: &str| {
@@ -141,8 +185,13 @@ fn refuse_undefined(ptx: &[u8]) -> Result<()> {
     let ptx = String::from_utf8_lossy(ptx);
     let declarations = ptx
         .lines()
-        .filter_map(|line| line.strip_prefix(".extern .func"));
+        .filter_map(|line| line.strip_prefix(".extern ."))
+        .filter(|rest| !rest.starts_with("shared"));
     let mut names = declarations.filter_map(|rest| {
+        let rest = rest
+            .split_once('[')
+            .filter(|_| !rest.starts_with("func"))
+            .map_or(rest, |it| it.0);
         rest.trim_end_matches(['(', ')', ';', ' '])
             .rsplit([' ', ')'])
             .next()

@@ -7,7 +7,9 @@ use std::ptr;
 use gpu_dylib::{Dylib, Search, Vendor};
 use gpu_image::{Image, NvidiaArch, Target};
 
+use super::nvjitlink::{self, Linker};
 use super::{Strings, c_string, refuse_undefined, rejected};
+use crate::link::{Built, Object, Role};
 use crate::prepare::{MAIN, Translation};
 use crate::process::file_identity;
 use crate::{Error, ErrorKind, Result};
@@ -58,6 +60,7 @@ pub(crate) struct Nvrtc {
     arch: NvidiaArch,
     /// Whether `arch` is the GPU's own, so that a cubin will load.
     exact: bool,
+    linker: Option<Linker>,
 }
 
 /// The state of every NVRTC and toolkit that might be used.
@@ -71,6 +74,7 @@ pub(crate) fn identity(driver: Option<u32>, folders: &[PathBuf]) -> Vec<String> 
             .map(|folder| folder.join("cuda_fp16.h"))
             .collect::<Vec<_>>(),
     );
+    files.extend((OLDEST_MAJOR..=NEWEST_MAJOR).flat_map(nvjitlink::files));
     // The loader also finds libraries through its cache.
     files.push("/etc/ld.so.cache".into());
     files.iter().map(|file| file_identity(file)).collect()
@@ -109,10 +113,19 @@ fn toolkit_folder(library: &Path, folders: &[PathBuf]) -> Option<PathBuf> {
 
 impl Nvrtc {
     /// Prefers one that knows the GPU, then settles for PTX that the driver can finish.
-    pub(crate) fn open(gpu: NvidiaArch, driver: Option<u32>) -> Result<Self, String> {
-        let mut older = None;
+    pub(crate) fn open(
+        gpu: NvidiaArch,
+        driver: Option<u32>,
+        role: Role<'_>,
+    ) -> Result<Self, String> {
+        let (mut older, links) = (None, !matches!(role, Role::Alone));
         let accept = |library| match Self::accept(library, gpu, driver)? {
+            nvrtc if nvrtc.exact && links => Ok(Self {
+                linker: Some(Linker::open(&nvrtc.library, nvrtc.version)?),
+                ..nvrtc
+            }),
             nvrtc if nvrtc.exact => Ok(nvrtc),
+            _ if links => Err(format!("it cannot link for {}", Target::Nvidia(gpu))),
             nvrtc => {
                 older.get_or_insert(nvrtc);
                 Err(String::new())
@@ -179,6 +192,7 @@ impl Nvrtc {
             version: (major, minor),
             arch,
             exact,
+            linker: None,
         })
     }
 
@@ -196,12 +210,13 @@ impl Nvrtc {
         }
     }
 
-    /// A cubin if the GPU is known, then PTX.
+    /// A cubin if the GPU is known, then PTX unless the code is linked.
     pub(crate) fn compile(
         &self,
         translation: &Translation,
         toolkit: Option<&Path>,
-    ) -> Result<Vec<Image>> {
+        role: Role<'_>,
+    ) -> Result<Built> {
         let replaced = if toolkit.is_some() {
             translation.toolkit_headers()
         } else {
@@ -264,12 +279,38 @@ impl Nvrtc {
         }
 
         let ptx = program.fetch(api.nvrtcGetPTXSize, api.nvrtcGetPTX)?;
-        refuse_undefined(&ptx)?;
-        let mut images = vec![Image::parse(&ptx)?];
-        if self.exact {
-            let cubin = Image::parse(&program.fetch(api.nvrtcGetCUBINSize, api.nvrtcGetCUBIN)?)?;
-            images.insert(0, cubin.with_kinds_from(&images[0]));
-        }
+        let cubin = || program.fetch(api.nvrtcGetCUBINSize, api.nvrtcGetCUBIN);
+        let (name, readable) = (translation.source().file_name(), Image::parse(&ptx)?);
+        let mut images = match (role, &self.linker) {
+            (Role::Whole(objects, libraries), Some(linker)) => {
+                let own = cubin()?;
+                let others = objects.iter().map(|it| (&*it.name, &*it.code));
+                let cubins = [(name, &*own)].into_iter().chain(others);
+                let linked =
+                    Image::parse(&linker.link(Target::Nvidia(self.arch), cubins, libraries)?)?;
+                let readable = objects.iter().flat_map(|it| &it.ptx).chain([&readable]);
+                vec![readable.fold(linked, Image::with_kinds_from)]
+            }
+            (Role::Part, _) => {
+                let (name, code, ptx) = (name.into(), cubin()?, Some(readable));
+                return Ok(Object {
+                    name,
+                    code,
+                    ptx,
+                    ..Object::default()
+                }
+                .into());
+            }
+            _ => {
+                refuse_undefined(&ptx)?;
+                let cubin = self
+                    .exact
+                    .then(|| Ok::<_, Error>(Image::parse(&cubin()?)?))
+                    .transpose()?;
+                let cubin = cubin.map(|cubin| cubin.with_kinds_from(&readable));
+                cubin.into_iter().chain([readable]).collect()
+            }
+        };
         for (name, &expression) in translation
             .source()
             .instantiations()
@@ -291,7 +332,10 @@ impl Nvrtc {
                 .map(|image| image.with_alias(name, &*symbol))
                 .collect();
         }
-        Ok(images)
+        Ok(Built {
+            images,
+            object: None,
+        })
     }
 
     fn options(&self, translation: &Translation, toolkit: Option<&Path>) -> Vec<Vec<u8>> {
@@ -316,6 +360,11 @@ impl Nvrtc {
                 .source()
                 .is_fast_math()
                 .then_some("--use_fast_math"),
+        );
+        options.extend(
+            self.linker
+                .is_some()
+                .then_some("--relocatable-device-code=true"),
         );
         // The toolkit's headers include their neighbours. Otherwise that would only search the current folder.
         options.push(toolkit.map_or("--no-source-include", |_| "-D__GPU_TOOLKIT_HEADERS"));

@@ -17,8 +17,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs, io};
 
-use gpu_image::{Image, Source, Target};
+use gpu_image::{Source, Target};
 
+use crate::link::{Built, Object, Role};
 use crate::prepare::Translation;
 use crate::process::{file_identity, find_program, run};
 use crate::{Error, ErrorKind, Result, ir};
@@ -88,7 +89,12 @@ impl Toolchain {
         file_identity(&self.program)
     }
 
-    pub(crate) fn compile(&self, translation: &Translation, target: &Target) -> Result<Image> {
+    pub(crate) fn compile(
+        &self,
+        translation: &Translation,
+        target: &Target,
+        role: Role<'_>,
+    ) -> Result<Built> {
         // The staged folder's name must not reach the image through `__FILE__`.
         const SOURCE: &str = "./__gpu_kernels.cpp";
         const PREPROCESSED: &str = "__gpu_kernels.ii";
@@ -115,6 +121,18 @@ impl Toolchain {
         let mut rewritten = rewrite::rewrite(&preprocessed, family, false)?;
         fs::write(staged.join(options::SCRIPT_NAME), options::SCRIPT).map_err(scratch_failed)?;
         let link = options::link(family, source.is_fast_math());
+        let (objects, libraries) = role.parts();
+        let inputs =
+            (objects.iter().map(|it| &it.code)).chain(libraries.iter().map(|it| &it.bytes));
+        let mut others = Vec::new();
+        for (index, bytes) in inputs.enumerate() {
+            others.push(format!("__gpu_linked_{index}.o"));
+            fs::write(staged.join(&others[index]), bytes).map_err(scratch_failed)?;
+        }
+        let is_part = matches!(role, Role::Part);
+        let last: Vec<_> = (others.iter().map(String::as_str))
+            .chain(is_part.then_some("-c"))
+            .collect();
         let build = |name: &str, text: &str, output: &str, extra: &[&str]| {
             fs::write(staged.join(name), text).map_err(scratch_failed)?;
             self.run(
@@ -126,7 +144,7 @@ impl Toolchain {
             let module = build(PREPROCESSED, &rewritten.text, "-", &ir::OPTIONS)?;
             let module = ir::adapt(&String::from_utf8_lossy(&module), ir::Machine::Cpu);
             // Asked to link too, clang would start a second copy of itself, which takes 25 ms.
-            if let Some(lld) = options::lld(&self.program) {
+            if let Some(lld) = options::lld(&self.program).filter(|_| !is_part) {
                 build(MODULE, &module, OBJECT, &["-c"])?;
                 let mut linker = Command::new(lld);
                 let is_arm = target.to_string() == "aarch64";
@@ -135,11 +153,12 @@ impl Toolchain {
                     linker
                         .current_dir(staged)
                         .args([OBJECT, "-o", LINKED])
+                        .args(&last)
                         .args(options::LINKER),
                     source,
                 )?;
             } else {
-                build(MODULE, &module, LINKED, &[])?;
+                build(MODULE, &module, LINKED, &last)?;
             }
         } else {
             let mut flat = Flat::new(&rewritten.text);
@@ -147,19 +166,31 @@ impl Toolchain {
                 let log = flat.explain(error.log().unwrap_or_default(), PREPROCESSED);
                 error.with_log(log)
             };
-            build(PREPROCESSED, &flat.text, LINKED, &[edges::DUMP_OPTION])
-                .map_err(|error| explain(&flat, error))?;
+            build(
+                PREPROCESSED,
+                &flat.text,
+                LINKED,
+                &[&last[..], &[edges::DUMP_OPTION]].concat(),
+            )
+            .map_err(|error| explain(&flat, error))?;
             let dump = fs::read(staged.join(edges::DUMP)).map_err(scratch_failed)?;
             let dump = String::from_utf8_lossy(&dump);
             let (mut sites, mut hooks) = (Sites::new(&dump), &[][..]);
             // Only embedded lines change, so the sites stay where they are.
-            if rewritten.has_places && edges::has_volatile(&dump) {
+            if rewritten.has_places && edges::has_volatile(&dump)
+                || translation.is_linked_with_volatile()
+            {
                 rewritten = rewrite::rewrite(&preprocessed, family, true)?;
                 (flat, hooks) = (Flat::new(&rewritten.text), &edges::HOOKS);
             }
             let mut again = !sites.is_empty() || !hooks.is_empty();
             while again {
-                match build(PREPROCESSED, &sites.apply(&flat.text), LINKED, hooks) {
+                match build(
+                    PREPROCESSED,
+                    &sites.apply(&flat.text),
+                    LINKED,
+                    &[&last, hooks].concat(),
+                ) {
                     Ok(_) => again = false,
                     Err(error) if sites.is_empty() => return Err(explain(&flat, error)),
                     Err(error) => sites.give_up(error.log().unwrap_or_default(), PREPROCESSED),
@@ -168,7 +199,23 @@ impl Toolchain {
         }
 
         let linked = fs::read(staged.join(LINKED)).map_err(scratch_failed)?;
-        table::image(linked, target, &rewritten, source.instantiations())
+        if is_part {
+            let (names, refusals) = (rewritten.names, rewritten.inline_ptx);
+            return Ok(Object {
+                code: linked,
+                names,
+                refusals,
+                ..Object::default()
+            }
+            .into());
+        }
+        table::image(
+            linked,
+            target,
+            (&rewritten, objects),
+            source.instantiations(),
+        )
+        .map(Built::from)
     }
 
     fn family(&self) -> Result<Family> {

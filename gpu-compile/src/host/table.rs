@@ -1,6 +1,6 @@
 //! Reads the kernels and globals of a linked file, and makes a CPU image of it.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use gpu_image::cpu_table::{Global, Kernel, Param, Table};
 use gpu_image::{Image, Target};
@@ -12,7 +12,7 @@ use object::{
 
 use super::rewrite::Rewritten;
 use crate::ir::INSTANCE;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, link};
 
 pub(crate) const NEEDS_INITIALISING: &str = "a global variable needs code to initialise or destroy it, which devices do not run: \
     give it a constant initialiser, or make its constructor constexpr";
@@ -21,7 +21,7 @@ pub(crate) const NEEDS_INITIALISING: &str = "a global variable needs code to ini
 pub(super) fn image(
     bytes: Vec<u8>,
     target: &Target,
-    rewritten: &Rewritten,
+    (rewritten, objects): (&Rewritten, &[link::Object]),
     instantiations: &[String],
 ) -> Result<Image> {
     let linked = Linked::parse(&bytes)?;
@@ -30,10 +30,15 @@ pub(super) fn image(
             "the C++ compiler or its linker is too old: install g++ 12 or clang++ 14, or later";
         return Err(Error::new(ErrorKind::NoCompiler, message));
     }
-    rewritten.inline_ptx.check(&linked.undefined.join(" "))?;
+    (rewritten.inline_ptx.clone().and(objects)).check(&linked.undefined.join(" "))?;
+    let names = || objects.iter().map(|it| &it.names).chain([&rewritten.names]);
+    let is_global = |name: &str| names().any(|it| it.globals.contains(name));
     // The C library's functions come at load time, but nothing will define the source's own.
-    let is_own =
-        |symbol: &&&str| symbol.starts_with("_Z") || rewritten.own_functions.contains(**symbol);
+    let is_own = |symbol: &&&str| {
+        symbol.starts_with("_Z")
+            || is_global(symbol)
+            || names().any(|it| it.functions.contains(**symbol))
+    };
     if let Some(symbol) = linked.undefined.iter().find(is_own) {
         return Err(Error::undefined(symbol));
     }
@@ -41,7 +46,7 @@ pub(super) fn image(
         target: target.to_string(),
         anchor: linked.address("__gpu_anchor").ok_or_else(unreadable)?,
         kernels: linked.kernels().ok_or_else(unreadable)?,
-        globals: linked.globals(&rewritten.globals),
+        globals: linked.globals(is_global),
     };
     let aliases = linked
         .instances(instantiations.len())
@@ -182,15 +187,14 @@ impl<'a> Linked<'a> {
         })
     }
 
-    fn globals(&self, names: &HashSet<String>) -> Vec<Global> {
+    fn globals(&self, is_global: impl Fn(&str) -> bool) -> Vec<Global> {
         let declared = |symbol: &str| match symbol.strip_prefix("_Z") {
-            Some(mangled) => source_names(mangled)
-                .last()
-                .is_some_and(|name| names.contains(name)),
-            None => names.contains(symbol),
+            Some(mangled) => source_names(mangled).last().is_some_and(&is_global),
+            None => is_global(symbol),
         };
-        self.symbols
-            .iter()
+        // Linked sources may each have a static variable of one name, which then names neither.
+        let by_name = self.symbols.chunk_by(|a, b| a.name == b.name);
+        (by_name.filter(|same| same.len() == 1).flatten())
             .filter(|symbol| symbol.kind == SymbolKind::Data && declared(symbol.name))
             .map(|s| Global {
                 symbol: s.name.to_owned(),

@@ -92,6 +92,23 @@ pub(crate) fn adapt(module: &str, machine: Machine) -> String {
     output
 }
 
+/// Lets sources share the variable by which clang marks each, whose name may be the same in them all.
+pub(crate) fn linkable(module: &str) -> String {
+    let share = |line: &str| match line.starts_with("@__hip_cuid_") {
+        true => line.replacen(" = ", " = weak ", 1) + "\n",
+        false => format!("{line}\n"),
+    };
+    module.lines().map(share).collect()
+}
+
+/// Two of the GPUs that its functions were compiled for, if there are several.
+pub(crate) fn two_processors(module: &str) -> Option<(&str, &str)> {
+    let after = module.split("\"target-cpu\"=\"").skip(1);
+    let mut names = after.filter_map(|rest| rest.split('"').next());
+    let first = names.next()?;
+    Some((first, names.find(|name| *name != first)?))
+}
+
 /// The index and the symbol of each requested instantiation.
 pub(crate) fn instances(module: &str) -> impl Iterator<Item = (usize, &str)> {
     module
@@ -165,7 +182,8 @@ fn exported(line: &str, used: &HashSet<&str>, machine: Machine) -> Option<String
         "addrspace(4)" => used.contains(&name[1..]),
         _ => false,
     };
-    let is_local = name.starts_with("@_ZZ") || !name.starts_with("@_Z");
+    // A dot means that a linked source has one of the same name.
+    let is_local = name.starts_with("@_ZZ") || name.contains('.') || !name.starts_with("@_Z");
     let visibility = if machine == Machine::Amd {
         "protected "
     } else {

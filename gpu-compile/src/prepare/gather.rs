@@ -14,6 +14,7 @@ use gpu_image::limits::MAX_SOURCE_BYTES;
 use super::library::{self, Origin};
 use super::line_directive;
 use crate::lex::{self, Lexed, Token};
+use crate::link::Library;
 use crate::{Error, ErrorKind, Result};
 
 const MAX_HEADERS: usize = 10_000;
@@ -25,6 +26,7 @@ pub(crate) struct Gathered {
     pub(crate) files: Vec<PathBuf>,
     /// The include folders that it had.
     pub(crate) folders: Vec<PathBuf>,
+    pub(crate) libraries: Vec<Library>,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -52,6 +54,28 @@ struct Gatherer<'a> {
 
 pub(crate) fn gather(source: &Source) -> Result<Gathered> {
     source.validate()?;
+    let mut whole = gather_one(source)?;
+    for linked in source.linked() {
+        if let Some(name) = linked.instantiations().first() {
+            let message = format!(
+                "cannot instantiate `{name}` in {}: templates are instantiated in the source that the others are linked to",
+                linked.file_name()
+            );
+            return Err(Error::new(ErrorKind::InvalidInput, message));
+        }
+        let part = gather_one(linked)?;
+        whole.source = whole.source.link(part.source);
+        whole.files.extend(part.files);
+        whole.folders.extend(part.folders);
+    }
+    for path in source.libraries() {
+        whole.libraries.push(Library::read(path)?);
+        whole.files.push(path.clone());
+    }
+    Ok(whole)
+}
+
+fn gather_one(source: &Source) -> Result<Gathered> {
     let first = Gatherer::new(source, false).run()?;
     match first {
         (_, true) => Ok(Gatherer::new(source, true).run()?.0),
@@ -137,6 +161,7 @@ impl<'a> Gatherer<'a> {
             source: whole,
             files: files.collect(),
             folders: source.include_dirs().to_vec(),
+            libraries: Vec::new(),
         };
         Ok((gathered, self.computed))
     }

@@ -26,7 +26,7 @@ use gpu_image::{Image, ParamKind, Source, Target};
 use tempfile::TempDir;
 
 use crate::lex::{self, Lexed};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, link};
 pub(crate) use gather::{Gathered, gather};
 pub(crate) use library::FINGERPRINT;
 use library::Origin;
@@ -122,6 +122,11 @@ impl<'a> Translation<'a> {
 
     pub(crate) fn source(&self) -> &Source {
         self.source
+    }
+
+    /// Whether it is part of a link in which some source has the word `volatile`.
+    pub(crate) fn is_linked_with_volatile(&self) -> bool {
+        self.source.defines().any(|it| it == (link::MACRO, "true"))
     }
 
     pub(crate) fn main(&self) -> &str {
@@ -248,7 +253,9 @@ fn definitions(source: &Source) -> Result<(String, String)> {
             );
             return Err(Error::new(ErrorKind::InvalidInput, message));
         }
-        let is_setting = word == "NDEBUG" || word.starts_with("GPU_") || word.starts_with("__CUDA");
+        let is_setting = ["NDEBUG", link::MACRO].contains(&word)
+            || word.starts_with("GPU_")
+            || word.starts_with("__CUDA");
         let value = value
             .lines()
             .map(|line| line.trim_end_matches('\\').replace('\r', " "))

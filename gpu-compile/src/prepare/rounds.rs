@@ -11,6 +11,7 @@ use super::repair::{File, Repairs};
 use super::survey::{self, Survey};
 use super::{Translation, definitions, instantiations, log, shown};
 use crate::lex::{self, Lexed, Lines};
+use crate::link::{self, Built};
 use crate::{Error, ErrorKind, Result};
 
 /// Each round answers most errors of the one before. Real programs need fewer than twenty.
@@ -33,13 +34,15 @@ pub(crate) enum Extent {
     /// Only those that it is told to instantiate, to load beside the rest. An image that must not be,
     /// since it has its own copy of a variable, has them among its omissions.
     Instances,
+    /// Only those that it spells out, since it is linked to the source whose templates count.
+    Linked,
 }
 
 struct Rounds<'r, 't, 'a> {
     source: &'a Source,
     target: &'r Target,
     extent: Extent,
-    compile: &'r dyn Fn(&Translation) -> Result<Vec<Image>>,
+    compile: &'r dyn Fn(&Translation) -> Result<Built>,
     texts: &'r [(&'a str, &'a str)],
     lexed: &'t [Lexed<'a>],
     files: &'r [File<'t, 'a>],
@@ -55,8 +58,8 @@ pub(crate) fn build(
     source: &Source,
     target: &Target,
     extent: Extent,
-    compile: impl Fn(&Translation) -> Result<Vec<Image>>,
-) -> Result<Vec<Image>> {
+    compile: impl Fn(&Translation) -> Result<Built>,
+) -> Result<Built> {
     let (settings, defines) = definitions(source)?;
     let texts: Vec<_> = source
         .headers()
@@ -72,10 +75,11 @@ pub(crate) fn build(
 
     let has_variables = || {
         let macros = Macros::new(lexed.iter());
-        files.iter().flat_map(|file| &file.items).any(|item| {
-            let is_global = item.kind == Kind::Variable && !item.has("__shared__");
-            is_global && macros.is_device(item) && !item.is_immutable()
-        })
+        is_linked(source)
+            || files.iter().flat_map(|file| &file.items).any(|item| {
+                let is_global = item.kind == Kind::Variable && !item.has("__shared__");
+                is_global && macros.is_device(item) && !item.is_immutable()
+            })
     };
     let mut words = lexed.iter().flat_map(Lexed::runs).flatten();
     let mut launches = Launches::default();
@@ -120,6 +124,10 @@ pub(crate) fn build(
     })
 }
 
+fn is_linked(source: &Source) -> bool {
+    source.defines().any(|(name, _)| name == link::MACRO)
+}
+
 impl<'a> Rounds<'_, '_, 'a> {
     fn translate(&self, standard: &'static str, edits: &[Edits], end: &str) -> Translation<'a> {
         let files = self.texts.iter().zip(self.lexed).zip(edits);
@@ -139,7 +147,7 @@ impl<'a> Rounds<'_, '_, 'a> {
         translation
     }
 
-    fn run(&self, standard: &'static str, most: usize) -> Result<Vec<Image>> {
+    fn run(&self, standard: &'static str, most: usize) -> Result<Built> {
         let macros = Macros::new(self.lexed.iter().chain([self.outside]));
         let mut launches = self.launches.clone();
         let repair = || {
@@ -164,13 +172,15 @@ impl<'a> Rounds<'_, '_, 'a> {
                     Err(error) if error.kind() == ErrorKind::Compile => {
                         failed = Some((input, translation, error));
                     }
-                    Ok(images) if self.ignores_padding(standard, &repairs, &input.1, &images) => {
-                        let images = self.restore(standard, &mut repairs, &input.1, images);
+                    Ok(built) if self.ignores_padding(standard, &repairs, &input.1, &built) => {
+                        let Built { images, object } =
+                            self.restore(standard, &mut repairs, &input.1, built);
                         let is_doubtful = repairs.as_ref().is_some_and(|it| !it.doubted.is_empty());
                         if is_doubtful && images.iter().all(|image| image.kernels().is_empty()) {
                             break;
                         }
-                        return Ok(self.annotate(images, &launches, repairs.as_ref()));
+                        let images = self.annotate(images, &launches, repairs.as_ref());
+                        return Ok(Built { images, object });
                     }
                     Ok(_) => {
                         let message = format!(
@@ -216,12 +226,12 @@ impl<'a> Rounds<'_, '_, 'a> {
         standard: &'static str,
         repairs: &Option<Repairs>,
         end: &str,
-        images: &[Image],
+        built: &Built,
     ) -> bool {
         let padded = repairs.as_ref().filter(|repairs| repairs.has_padding());
         padded.is_none_or(|repairs| {
             (self.compile)(&self.translate(standard, &repairs.edits(PADDINGS[1]), end))
-                .is_ok_and(|other| other == images)
+                .is_ok_and(|other| other == *built)
         })
     }
 
@@ -231,8 +241,8 @@ impl<'a> Rounds<'_, '_, 'a> {
         standard: &'static str,
         repairs: &mut Option<Repairs>,
         end: &str,
-        mut images: Vec<Image>,
-    ) -> Vec<Image> {
+        mut built: Built,
+    ) -> Built {
         /// Each costs a whole build. The others are tried when they are asked for.
         const MOST: usize = 8;
         let doubted = repairs.iter().flat_map(|repairs| repairs.doubted.clone());
@@ -242,10 +252,10 @@ impl<'a> Rounds<'_, '_, 'a> {
             if let Ok(more) = (self.compile)(&self.translate(standard, &Vec::from_iter(edits), end))
                 && self.ignores_padding(standard, &restored, end, &more)
             {
-                (*repairs, images) = (restored, more);
+                (*repairs, built) = (restored, more);
             }
         }
-        images
+        built
     }
 
     /// Records in each image what it lacks.
@@ -266,11 +276,17 @@ impl<'a> Rounds<'_, '_, 'a> {
                 image = image.with_omission(name, reason);
             }
             let alone = repairs.filter(|_| self.extent == Extent::Instances);
-            if let Some(variable) = alone.and_then(|repairs| repairs.variable_in(&image)) {
-                for name in self.source.instantiations() {
-                    let reason = format!("it may use the variable `{variable}`");
-                    image = image.with_omission(stem(name), &reason);
-                }
+            let reason = alone.and_then(|repairs| match repairs.variable_in(&image) {
+                Some(variable) => Some(format!("it may use the variable `{variable}`")),
+                None => is_linked(self.source).then(|| "it may use linked code's variables".into()),
+            });
+            for (name, reason) in self
+                .source
+                .instantiations()
+                .iter()
+                .zip(reason.iter().cycle())
+            {
+                image = image.with_omission(stem(name), reason);
             }
             image
         };

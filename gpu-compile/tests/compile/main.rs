@@ -14,6 +14,7 @@ mod build_script;
 mod cache;
 mod gpus;
 mod launches;
+mod links;
 mod meaning;
 mod sources;
 

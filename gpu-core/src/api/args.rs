@@ -49,6 +49,68 @@ pub trait BufferArg<'a, T> {
     fn into_memory(self) -> MemoryArg<'a>;
 }
 
+/// Memory with elements of `T` to read: `&buffer` or a [`View`].
+///
+/// ```
+/// fn count<'a>(x: impl gpu_core::Input<'a, f32>) -> usize {
+///     x.into_view().len()
+/// }
+/// let x = gpu_core::Device::open("cpu")?.stream()?.zeros(4)?;
+/// assert_eq!([count(&x), count(x.slice(1..)?)], [4, 3]);
+/// # Ok::<(), gpu_core::Error>(())
+/// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not `&buffer` or a view, with elements of `{T}`"
+)]
+pub trait Input<'a, T> {
+    /// All of it.
+    fn into_view(self) -> View<'a, T>;
+}
+
+/// Like [`Input`], for memory to write: `&mut buffer` or a [`ViewMut`].
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not `&mut buffer` or a mutable view, with elements of `{T}`"
+)]
+pub trait Output<'a, T> {
+    /// All of it.
+    fn into_view_mut(self) -> ViewMut<'a, T>;
+}
+
+impl<'a, 'b: 'a, T: Pod, B: AsView<T> + ?Sized> Input<'a, T> for &'b B {
+    #[inline]
+    fn into_view(self) -> View<'a, T> {
+        self.as_view()
+    }
+}
+
+impl<'a, 'b: 'a, T: Pod> Input<'a, T> for View<'b, T> {
+    #[inline]
+    fn into_view(self) -> View<'a, T> {
+        self
+    }
+}
+
+impl<'a, 'b: 'a, T: Pod> Input<'a, T> for ViewMut<'b, T> {
+    #[inline]
+    fn into_view(self) -> View<'a, T> {
+        self.0
+    }
+}
+
+impl<'a, 'b: 'a, T: Pod, B: AsViewMut<T> + ?Sized> Output<'a, T> for &'b mut B {
+    #[inline]
+    fn into_view_mut(self) -> ViewMut<'a, T> {
+        self.as_view_mut()
+    }
+}
+
+impl<'a, 'b: 'a, T: Pod> Output<'a, T> for ViewMut<'b, T> {
+    #[inline]
+    fn into_view_mut(self) -> ViewMut<'a, T> {
+        self
+    }
+}
+
 /// All the arguments of a kernel: a tuple of up to 40 [`KernelArg`]s, or a reference to an [`Args`]. A single
 /// argument is written `(argument,)`.
 #[diagnostic::on_unimplemented(

@@ -218,7 +218,7 @@ impl Stream {
             .map(drop)
     }
 
-    fn foreign(
+    pub(super) fn foreign(
         &self,
         buffers: ArgList<'_>,
         work: impl Fn(RawScope<'_>) -> Result<()> + Send + Sync + 'static,
@@ -228,6 +228,7 @@ impl Stream {
             function: Arc::new(move |stream, pointers| work(RawScope { stream, pointers })),
             pointers: self.pointers(buffers)?,
             on_host,
+            monitor: None,
         })
     }
 

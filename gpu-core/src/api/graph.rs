@@ -116,8 +116,16 @@ impl Graph {
     pub fn launch(&self, stream: &Stream) -> Result<()> {
         span!("replay");
         stream.shared().must_own(&self.device.0, "the graph")?;
-        let replay = Operation::Replay(&self.plan);
-        stream.queue().submit(replay, self.plan.uses()).map(drop)
+        let (replay, monitors) = (Operation::Replay(&self.plan), &self.plan.monitors);
+        monitors.iter().try_for_each(|monitor| monitor.check())?;
+        stream.queue().submit(replay, self.plan.uses())?;
+        if monitors.is_empty() || stream.queue().is_recording() {
+            return Ok(());
+        }
+        let end = stream.signal(None, false)?.marker;
+        monitors
+            .iter()
+            .try_for_each(|monitor| monitor.add(end.clone()))
     }
 
     /// The device that it replays on.

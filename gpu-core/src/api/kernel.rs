@@ -146,7 +146,10 @@ impl Kernel {
     }
 
     /// The back end's module that holds it, valid for as long. A library has one for each source file.
+    /// Whoever takes it answers for its initialisation by a SHMEM library.
     pub fn raw_module(&self) -> RawModule {
+        (self.0.module.shmem_ready.as_ref())
+            .inspect(|ready| ready.store(true, std::sync::atomic::Ordering::Release));
         self.0.module.raw
     }
 }

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use bytemuck::Pod;
 use gpu_image::{Bundle, GlobalInfo, KernelInfo, Source};
@@ -11,6 +12,7 @@ use super::buffer::Buffer;
 use super::device::Device;
 use super::kernel::Kernel;
 use super::units::Units;
+use crate::backend::RawModule;
 use crate::memory::{Allocation, Module};
 use crate::{Error, Result};
 
@@ -141,6 +143,27 @@ impl Library {
     /// ```
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
         self.0.units.kernel(name)
+    }
+
+    /// Calls `change` for each module that uses a SHMEM library, and then lets it launch or not.
+    /// Returns how many there are. It is for `gpu-collectives`.
+    #[doc(hidden)]
+    pub fn set_shmem_ready(
+        &self,
+        ready: bool,
+        mut change: impl FnMut(RawModule) -> Result<()>,
+    ) -> Result<usize> {
+        let modules = self.0.units.with_shmem()?;
+        for (raw, flag) in modules
+            .iter()
+            .filter_map(|it| Some((it.raw, it.shmem_ready.as_ref()?)))
+        {
+            if ready || flag.swap(false, Ordering::AcqRel) {
+                change(raw)?;
+                flag.store(ready, Ordering::Release);
+            }
+        }
+        Ok(modules.len())
     }
 
     /// A buffer over a `__device__` or `__constant__` variable, with as many elements of `T` as it

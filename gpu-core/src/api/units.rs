@@ -46,6 +46,19 @@ impl Units {
         Ok((units[unit].module.clone(), found))
     }
 
+    /// Its modules that call a SHMEM library, which then have to stay.
+    pub fn with_shmem(&self) -> Result<Vec<Arc<Module>>> {
+        let mut units = process::lock(&self.0)?;
+        let found = units
+            .iter_mut()
+            .filter(|unit| unit.module.shmem_ready.is_some());
+        let keep = |unit: &mut Unit| {
+            unit.is_used = true;
+            unit.module.clone()
+        };
+        Ok(found.map(keep).collect())
+    }
+
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
         let mut units = process::lock(&self.0)?;
         if let Some(kernel) = units.iter().find_map(|unit| unit.added.get(name)) {
@@ -88,7 +101,11 @@ impl Units {
     fn add(&self, unit: usize, module: &Arc<Module>, name: &str) -> Result<Kernel> {
         let none = || Error::new(ErrorKind::NotFound, "the library has no source");
         let (device, whole) = (&module.device, module.source.as_ref().ok_or_else(none)?);
-        let alone = Module::compile(device, &with_only(whole, name), Compiler::instances_alone)?;
+        let alone = Module::compile(
+            device,
+            &whole.clone().with_only(name),
+            Compiler::instances_alone,
+        )?;
         let info = &alone.kernels()[alone.find_kernel(name)?];
         let finish = |unit: &mut Unit, kernel: Kernel| {
             unit.added.insert(name.to_owned(), kernel.clone());
@@ -168,15 +185,6 @@ fn may_have(module: &Module, name: &str) -> bool {
         true => (module.source.as_ref()).is_some_and(|it| knows(module, name) || in_source(it)),
         false => omission(module, name).is_some(),
     }
-}
-
-/// The source, with one instantiation in place of its own.
-fn with_only(source: &Source, name: &str) -> Source {
-    let only = Source::new(source.text()).name(source.file_name());
-    let only = (source.defines()).fold(only, |only, (name, value)| only.define(name, value));
-    let only = (source.headers()).fold(only, |only, (name, text)| only.header(name, text));
-    let only = source.include_dirs().iter().fold(only, Source::include_dir);
-    only.fast_math(source.is_fast_math()).instantiate(name)
 }
 
 /// Looks in every module, of which exactly one must have the name.

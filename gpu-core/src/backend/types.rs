@@ -206,6 +206,9 @@ pub const LONGEST_WRITE: usize = 256;
 pub struct Call<'a> {
     pub(crate) function: &'a dyn Fn(RawStream, &[u64]) -> Result<()>,
     pub(crate) pointers: &'a [u64],
+    /// Whether it is a collective, whose library keeps its own events and host functions fit to replay.
+    #[cfg_attr(not(feature = "cuda"), allow(dead_code))]
+    pub(crate) is_joint: bool,
 }
 
 impl Call<'_> {

@@ -1,5 +1,7 @@
 //! Checking a launch against the kernel's signature and the device's limits.
 
+use std::sync::atomic::Ordering::Acquire;
+
 use gpu_image::Param;
 
 use super::config::{LaunchConfig, Threads};
@@ -159,6 +161,15 @@ fn cluster(device: &Shared, grid: [u32; 3], cluster: [u32; 3]) -> Result<()> {
         ),
         None => Ok(()),
     }
+}
+
+pub(super) fn module(kernel: &Loaded) -> Result<()> {
+    if (kernel.module.shmem_ready.as_ref()).is_some_and(|ready| !ready.load(Acquire)) {
+        refuse!(
+            "it calls a SHMEM library, which has not initialised its module, or has ended: see `Shmem::initialise`"
+        );
+    }
+    Ok(())
 }
 
 pub(super) fn arguments(kernel: &Loaded, args: ArgList<'_>) -> Result<()> {

@@ -56,7 +56,8 @@ impl Loaded {
         let spread = info
             .spread()
             .map(|spread| Self::new(module, spread).map(Box::new));
-        let is_plain = spread.is_none() && info.required_block().is_none();
+        let is_plain =
+            spread.is_none() && info.required_block().is_none() && module.shmem_ready.is_none();
         Ok(Self {
             module: module.clone(),
             code: Arc::new(Code {

@@ -43,6 +43,7 @@ pub(crate) fn launch_any(
     args: ArgList<'_>,
 ) -> Result<()> {
     let checked = (device.must_own(&kernel.module.device, "it"))
+        .and_then(|()| check::module(kernel))
         .and_then(|()| check::arguments(kernel, args))
         .and_then(|()| check::shape(kernel, config));
     let Some(shape) = checked.map_err(|error| kernel.code.blame(error))? else {

@@ -1,6 +1,7 @@
 //! One loaded image, and the choice of it.
 
 use std::mem::{ManuallyDrop, take};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
 use gpu_compile::{Compiled, Compiler};
@@ -16,6 +17,9 @@ use crate::{Error, ErrorKind, Result, process};
 /// The driver takes about half a second over this much PTX, the first time that it sees it.
 const MOST_PTX_FOR_A_CUBIN: usize = 256 << 10;
 
+/// The variables in which NVSHMEM and rocSHMEM keep a module's PE. Left at zero, they say PE 0 of 0.
+const SHMEM_STATE: [&str; 2] = ["nvshmemi_device_state_d", "ROCSHMEM_CTX_DEFAULT"];
+
 pub(crate) struct Module {
     pub device: Arc<Shared>,
     pub raw: RawModule,
@@ -25,6 +29,8 @@ pub(crate) struct Module {
     /// What the driver was given, which may have been edited to start early.
     loaded: Image,
     pub origin: Arc<Origin>,
+    /// If it calls a SHMEM library, whether that has initialised it.
+    pub shmem_ready: Option<AtomicBool>,
     /// The kernels of an opaque image, as the driver tells them.
     hidden: Vec<KernelInfo>,
     /// Launches read it, and accesses to globals write it.
@@ -148,6 +154,8 @@ impl Module {
             Some(early) => early,
             None => (load(image)?, image.clone(), Default::default()),
         };
+        let has_state = (image.globals().iter())
+            .any(|it| SHMEM_STATE.iter().any(|name| it.symbol().contains(name)));
         let mut module = Self {
             device: device.clone(),
             raw,
@@ -155,6 +163,7 @@ impl Module {
             source,
             loaded,
             origin: Origin::new(readable.clone(), waiting),
+            shmem_ready: has_state.then(AtomicBool::default),
             hidden: Vec::new(),
             tracker: Tracker::new(0, []),
             leftovers: Mutex::default(),

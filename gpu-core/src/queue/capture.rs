@@ -10,6 +10,8 @@ use std::sync::Arc;
 use super::footprint::Footprint;
 use super::foreign::Foreign;
 use super::list::List;
+use super::monitor::Monitor;
+use super::node::Node;
 use super::operation::Operation;
 use super::plan::{Nodes, Part, Plan};
 use super::roster::Queues;
@@ -33,6 +35,7 @@ struct Recording {
     blanks: Vec<usize>,
     /// Memory that only the graph holds, and in which its temporaries take turns.
     scratch: Vec<(Kept, Range<u64>)>,
+    monitors: Vec<Arc<Monitor>>,
     /// Counts operations.
     now: usize,
 }
@@ -116,6 +119,7 @@ impl Recorder {
                 kept: HashMap::new(),
                 blanks: Vec::new(),
                 scratch: Vec::new(),
+                monitors: Vec::new(),
                 now: 0,
             })
         });
@@ -164,6 +168,17 @@ impl Recording {
             Operation::Replay(plan) => drafts.extend(plan.parts.iter().cloned().map(Draft::Done)),
             Operation::Declare => {}
             _ => return false,
+        }
+        let monitors = match operation {
+            Operation::Node(Node::Call(foreign, _)) | Operation::Foreign(foreign) => {
+                foreign.monitor.as_slice()
+            }
+            Operation::Replay(plan) => &plan.monitors,
+            _ => &[],
+        };
+        for monitor in monitors {
+            self.monitors.retain(|known| !Arc::ptr_eq(known, monitor));
+            self.monitors.push(monitor.clone());
         }
         for used in uses {
             let resource = used.resource.keep();
@@ -248,6 +263,7 @@ impl Recording {
         Plan {
             parts: parts.collect(),
             resources,
+            monitors: self.monitors,
         }
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use super::monitor::Monitor;
 use crate::backend::{HostFn, RawStream};
 use crate::order::Timeline;
 use crate::{Error, ErrorKind, Result, dispatch};
@@ -18,6 +19,8 @@ pub(crate) struct Foreign {
     pub pointers: SmallVec<[u64; 6]>,
     /// Whether it runs when the stream reaches it, or else queues another library's work at once.
     pub on_host: bool,
+    /// Who follows its work, if that waits for other processes.
+    pub monitor: Option<Arc<Monitor>>,
 }
 
 impl Foreign {

@@ -182,6 +182,7 @@ impl<'a> Node<'a> {
             Self::Call(foreign, _) => Command::Call(Call {
                 function: &*foreign.function,
                 pointers: &foreign.pointers,
+                is_joint: foreign.monitor.is_some(),
             }),
         }
     }

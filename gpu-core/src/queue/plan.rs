@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use super::foreign::Foreign;
 use super::links::Links;
 use super::list::{GraphKind, List};
+use super::monitor::Monitor;
 use super::roster::Queues;
 use crate::backend::{RawGraph, RawStream};
 use crate::order::{Access, Garbage, Resource, Stamp, Stamps, Use};
@@ -67,6 +68,8 @@ pub(crate) struct Plan {
     pub(super) parts: Vec<Part>,
     /// Each once, with all that the parts do to it.
     pub(super) resources: Vec<(Arc<dyn Resource>, Access)>,
+    /// Those who follow each replay.
+    pub monitors: Vec<Arc<Monitor>>,
 }
 
 impl Plan {

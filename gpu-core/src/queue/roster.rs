@@ -224,6 +224,13 @@ impl Queues {
         reported.and(self.runtime.check())
     }
 
+    /// Makes the next wait for each stream fail.
+    pub fn fail_all(&self, error: &Error) {
+        let live = self.live().unwrap_or_default();
+        live.iter()
+            .for_each(|slot| slot.timeline.fail(error.clone()));
+    }
+
     /// Submits all that any stream holds, for a library that may wait for the whole device.
     pub fn flush_all(&self) -> Result<()> {
         let flush = |slot: &Slot| slot.lock().map(|mut state| slot.flush(&mut state));

@@ -31,6 +31,7 @@ mod algorithms;
 mod grids;
 mod halves;
 mod integers;
+mod links;
 mod math;
 mod sources;
 mod templates;

@@ -80,6 +80,11 @@ arguments! {
     ['c: 'b, T] |view: &'b mut CudaViewMut<'c, T>| Argument::Memory(view.0.region, true);
 }
 
+fn shape(config: LaunchConfig) -> gpu_core::LaunchConfig {
+    gpu_core::LaunchConfig::new(config.grid_dim, config.block_dim)
+        .shared_bytes(config.shared_mem_bytes)
+}
+
 impl LaunchArgs<'_> {
     /// Makes the launch return an event from before it, and one from after.
     pub fn record_kernel_launch(&mut self, _flags: sys::CUevent_flags) -> &mut Self {
@@ -97,9 +102,28 @@ impl LaunchArgs<'_> {
         &mut self,
         config: LaunchConfig,
     ) -> Result<Option<(CudaEvent, CudaEvent)>> {
+        // SAFETY: the contract is the same.
+        unsafe { self.launch_as(shape(config)) }
+    }
+
+    /// Like [`launch`](Self::launch), for a kernel whose blocks wait for each other.
+    ///
+    /// # Safety
+    ///
+    /// As for `launch`.
+    pub unsafe fn launch_cooperative(
+        &mut self,
+        config: LaunchConfig,
+    ) -> Result<Option<(CudaEvent, CudaEvent)>> {
+        // SAFETY: the contract is the same.
+        unsafe { self.launch_as(shape(config).cooperative()) }
+    }
+
+    unsafe fn launch_as(
+        &mut self,
+        shape: gpu_core::LaunchConfig,
+    ) -> Result<Option<(CudaEvent, CudaEvent)>> {
         let (stream, kernel) = (self.stream, &self.function.kernel);
-        let shape = gpu_core::LaunchConfig::new(config.grid_dim, config.block_dim)
-            .shared_bytes(config.shared_mem_bytes);
         let event = || self.is_timed.then(|| stream.record_event(None)).transpose();
         let start = event()?;
         // SAFETY: the caller vouches for the kernel.

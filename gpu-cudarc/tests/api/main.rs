@@ -1,5 +1,6 @@
 //! cudarc's API, on the device that `GPU_DEVICE` names.
 
+mod collectives;
 mod launches;
 mod memory;
 mod products;

@@ -11,18 +11,28 @@ pub(crate) const SIGNATURE: &[u8] = b"\x89GPUB";
 const MAGIC: &[u8; 8] = b"\x89GPUB\r\n\x1a";
 const PLAIN: u32 = 1;
 const COMPRESSED: u32 = 2;
+const LINKED: u32 = 3;
+const LINKED_AND_COMPRESSED: u32 = 4;
 const HEADER_BYTES: usize = 24;
 
+fn has_links(units: &[Unit]) -> bool {
+    let mut sources = units.iter().filter_map(Unit::source);
+    sources.any(|source| !source.linked().is_empty())
+}
+
 pub(super) fn encode(units: &[Unit]) -> Vec<u8> {
-    let mut out = Writer(vec![0; HEADER_BYTES]);
+    let (mut out, has_links) = (Writer(vec![0; HEADER_BYTES]), has_links(units));
     out.list(units.iter(), |out, unit| {
         out.flag(unit.source().is_some());
         if let Some(source) = unit.source() {
             out.source(source);
+            if has_links {
+                out.list(source.linked().iter(), Writer::source);
+            }
         }
         out.list(unit.images().iter(), Writer::image);
     });
-    seal(out.0, PLAIN)
+    seal(out.0, if has_links { LINKED } else { PLAIN })
 }
 
 pub(super) fn encode_compressed<E>(
@@ -33,7 +43,12 @@ pub(super) fn encode_compressed<E>(
     let mut out = Writer(vec![0; HEADER_BYTES]);
     out.length(body.len());
     out.0.extend(zstd(body)?);
-    Ok(seal(out.0, COMPRESSED))
+    let version = if has_links(units) {
+        LINKED_AND_COMPRESSED
+    } else {
+        COMPRESSED
+    };
+    Ok(seal(out.0, version))
 }
 
 /// Fills in the header at the start of `file`.
@@ -105,10 +120,10 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Vec<Unit>> {
         "its first bytes are damaged, as happens when line endings are converted; mark it as a binary file"
     );
     let version = header.u32()?;
-    if version != PLAIN && version != COMPRESSED {
+    if !(PLAIN..=LINKED_AND_COMPRESSED).contains(&version) {
         return Err(error!(
             Unsupported,
-            "it has format version {version}, and this release reads versions {PLAIN} and {COMPRESSED}"
+            "it has format version {version}, and this release reads versions {PLAIN} to {LINKED_AND_COMPRESSED}"
         ));
     }
     let (checksum, length) = (header.u32()?, header.u64()?);
@@ -123,10 +138,13 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Vec<Unit>> {
         "the checksum does not match, so the file is corrupt"
     );
 
-    let expanded = (version == COMPRESSED).then(|| expand(body)).transpose()?;
+    let expanded = matches!(version, COMPRESSED | LINKED_AND_COMPRESSED)
+        .then(|| expand(body))
+        .transpose()?;
     let mut body = Decoder {
         reader: Reader::new(expanded.as_deref().unwrap_or(body)),
         images: 0,
+        has_links: version >= LINKED,
     };
     let units = body.list(MAX_IMAGES, "units", Decoder::unit)?;
     ensure!(body.reader.rest().is_empty(), "bytes follow the last unit");
@@ -146,6 +164,7 @@ fn expand(body: &[u8]) -> Result<Vec<u8>> {
 struct Decoder<'a> {
     reader: Reader<'a>,
     images: usize,
+    has_links: bool,
 }
 
 impl<'a> Decoder<'a> {
@@ -180,7 +199,11 @@ impl<'a> Decoder<'a> {
     }
 
     fn unit(&mut self) -> Result<Unit> {
-        let source = self.flag()?.then(|| self.source()).transpose()?;
+        let mut source = self.flag()?.then(|| self.source()).transpose()?;
+        if let Some(first) = source.take_if(|_| self.has_links) {
+            let linked = self.list(MAX_IMAGES, "linked sources", Self::source)?;
+            source = Some(linked.into_iter().fold(first, Source::link));
+        }
         Ok(Unit::new(
             source,
             self.list(MAX_IMAGES, "images", Self::image)?,

@@ -163,9 +163,9 @@ fn the_error_says_what_happened_to_the_file() {
         "line endings",
     );
     assert_error(
-        Bundle::parse(&patched(bytes, 8, &[3])),
+        Bundle::parse(&patched(bytes, 8, &[5])),
         ErrorKind::Unsupported,
-        "version 3, and this release reads versions 1 and 2",
+        "version 5, and this release reads versions 1 to 4",
     );
 }
 

@@ -12,7 +12,7 @@ use crate::abi::*;
 use crate::context;
 use crate::launch::{Arguments, Launch};
 use crate::memory::Transfer;
-use crate::stream::Stream;
+use crate::stream::{HostFunction, Stream};
 
 /// Each node's handle, its work, and the places of the nodes that it follows.
 type Entry = (usize, Node, Vec<usize>);
@@ -43,6 +43,7 @@ pub enum Node {
     Launch(Launch),
     Transfer(Transfer),
     Child(Vec<Entry>),
+    Host(HostFunction),
 }
 
 impl Node {
@@ -74,6 +75,7 @@ fn queue(entries: Vec<Entry>, stream: &Arc<Stream>) -> Status {
             Node::Launch(launch) => launch.queue(stream),
             Node::Transfer(transfer) => transfer.queue(stream),
             Node::Child(child) => queue(child, stream),
+            Node::Host(function) => stream.call(function),
         }?;
         for &next in &followers[place] {
             waiting[next] -= 1;
@@ -386,6 +388,7 @@ export!(
             Node::Launch(_) => 0,
             Node::Transfer(Transfer::Copy { .. }) => 1,
             Node::Transfer(Transfer::Fill { .. }) => 2,
+            Node::Host(_) => 3,
             Node::Child(_) => 4,
         })
     }

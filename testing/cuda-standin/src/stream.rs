@@ -37,6 +37,9 @@ struct Queue {
     destroyed: bool,
 }
 
+/// With its argument.
+pub type HostFunction = (extern "C" fn(*mut c_void), usize);
+
 impl Stream {
     fn create(gpu: &'static Gpu) -> usize {
         let stream = Arc::new(Self {
@@ -64,6 +67,13 @@ impl Stream {
     pub fn current(handle: usize) -> Status<Arc<Self>> {
         let stream = Self::get(handle)?;
         context::must_be(stream.gpu).map(|()| stream)
+    }
+
+    pub fn call(self: &Arc<Self>, host @ (function, data): HostFunction) -> Status {
+        if !self.captures(|| Node::Host(host)) {
+            self.push(move |health| health.map(|()| function(data as _)));
+        }
+        Ok(())
     }
 
     /// Takes the node if the stream is being captured.
@@ -155,8 +165,7 @@ export!(
 
     // As in the real driver, this one is skipped after a fault and the next one is not.
     fn cuLaunchHostFunc(handle: usize, function: extern "C" fn(*mut c_void), data: usize) {
-        Stream::current(handle)?.push(move |health| health.map(|()| function(data as _)));
-        Ok(())
+        Stream::current(handle)?.call((function, data))
     }
 
     fn cuStreamAddCallback(

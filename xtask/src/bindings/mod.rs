@@ -1,6 +1,8 @@
 //! `cargo xtask bindings`: regenerates the committed bindings from the vendors' headers.
 
 #[cfg(feature = "bindings")]
+mod collectives;
+#[cfg(feature = "bindings")]
 mod header;
 #[cfg(feature = "bindings")]
 mod hip;
@@ -27,6 +29,7 @@ pub fn run(args: Args) -> Result<()> {
 
     type Generate = fn(&header::Output) -> Result<()>;
     let all: &[(&str, Generate)] = &[
+        ("collectives", collectives::generate),
         ("hip", hip::generate),
         ("offload", offload::generate),
         ("rocm", rocm::generate),

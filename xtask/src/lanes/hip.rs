@@ -44,7 +44,7 @@ fn hip_suites() -> [Suite; 2] {
 fn hardware(_: &Build) -> Result<Plan> {
     require_gpu("AMD", &["/dev/kfd"])?;
     let run = Run::on("hip").suites(DEVICE_SUITES).suites(hip_suites());
-    Ok([run.suites([super::PTX, super::ALONE])].into())
+    Ok([run.suites([super::PTX, super::COLLECTIVES, super::ALONE])].into())
 }
 
 type Install = fn(&Build, Run, Option<&Path>) -> Result<Run>;
@@ -54,7 +54,8 @@ fn on_standin(build: &Build, install: Install) -> Result<Plan> {
     let second = first.clone().label("hip:1").env("GPU_DEVICE", "hip:1");
     // HIP takes other paths when the CPU can reach device memory, as it can on most machines.
     let second = second.env("GPU_STANDIN_LARGE_BAR", "true");
-    let mut first = first.suites(hip_suites()).suites(DEVICE_SUITES);
+    let mut first =
+        super::with_collectives(build, first.suites(hip_suites()).suites(DEVICE_SUITES))?;
 
     let mut plan = Plan::default();
     match five().map_err(anyhow::Error::downcast) {

@@ -157,6 +157,8 @@ pub const DEVICE_SUITES: [Suite; 6] = [
     Suite::Package("gpu-kernels"),
 ];
 
+const COLLECTIVES: Suite = Suite::Package("gpu-collectives");
+
 /// Inline PTX. A stand-in would only run the CPU's build of it again.
 const PTX: Suite = Suite::Test("gpu-core", "ptx");
 
@@ -244,7 +246,7 @@ fn cuda(_: &Build) -> Result<Plan> {
     require_gpu("NVIDIA", &["/dev/nvidiactl", "/dev/dxg"])?;
     Ok([Run::on("cuda")
         .suites(DEVICE_SUITES)
-        .suites([PTX, CUDA_UNITS, ALONE])]
+        .suites([PTX, COLLECTIVES, CUDA_UNITS, ALONE])]
     .into())
 }
 
@@ -258,10 +260,14 @@ fn compilers(build: &Build) -> Result<Plan> {
     };
     let mut plan = Plan::default();
     for (name, folder) in [("nvrtc12", nvrtc12()), ("nvrtc13", nvrtc13())] {
-        plan.part(
-            name,
-            folder.map(|folder| run(name).env("GPU_NVRTC_LIBRARY", folder)),
-        )?;
+        let with_nvrtc = |folder: PathBuf| {
+            let run = run(name).env("GPU_NVRTC_LIBRARY", &folder);
+            Ok(match name {
+                "nvrtc12" => run.env("GPU_NVJITLINK_LIBRARY", folder.join("../../nvjitlink/lib")),
+                _ => run.env("GPU_TEST_NVSHMEM", nvshmem()?),
+            })
+        };
+        plan.part(name, folder.and_then(with_nvrtc))?;
     }
     plan.part("hiprtc6", hip::with_six(build, run("hiprtc6"), None))?;
     plan.part("hiprtc7", hip::with_seven(build, run("hiprtc7"), None))?;
@@ -269,17 +275,49 @@ fn compilers(build: &Build) -> Result<Plan> {
 }
 
 fn nvrtc12() -> Result<PathBuf> {
-    let root = fetch::wheels("nvrtc12", &["nvidia-cuda-nvrtc-cu12==12.9.86"])?;
+    let root = fetch::wheels(
+        "nvrtc12",
+        &[
+            "nvidia-cuda-nvrtc-cu12==12.9.86",
+            "nvidia-nvjitlink-cu12==12.9.86",
+        ],
+    )?;
     Ok(root.join("nvidia/cuda_nvrtc/lib"))
 }
 
+/// The folder of NVSHMEM's libraries, which has its headers beside it.
+pub fn nvshmem() -> Result<PathBuf> {
+    Ok(fetch::wheels("nvshmem", &["nvidia-nvshmem-cu13==3.4.5"])?.join("nvidia/nvshmem/lib"))
+}
+
+/// Adds the tests of gpu-collectives, over a stand-in for its four libraries.
+pub fn with_collectives(build: &Build, run: Run) -> Result<Run> {
+    let source = crate::root().join("gpu-collectives/tests/ranks/standin.cpp");
+    let (library, gcc) = (
+        build.scratch().join("libcollectives.so"),
+        fetch::program(&["g++"])?,
+    );
+    let shell = xshell::Shell::new()?;
+    xshell::cmd!(
+        shell,
+        "{gcc} -std=c++17 -shared -fPIC {source} -o {library}"
+    )
+    .quiet()
+    .run()?;
+    let names = ["NCCL", "RCCL", "NVSHMEM", "ROCSHMEM"].map(|name| format!("GPU_{name}_LIBRARY"));
+    Ok((names.iter()).fold(run.suites([COLLECTIVES]), |run, name| {
+        run.env(name, &library)
+    }))
+}
+
 /// The folder of NVRTC 13, which has NVIDIA's headers beside it.
-fn nvrtc13() -> Result<PathBuf> {
+pub fn nvrtc13() -> Result<PathBuf> {
     let wheels = [
         "nvidia-cuda-nvrtc==13.5.79",
         "nvidia-cuda-runtime==13.5.76",
         "nvidia-cuda-crt==13.5.79",
         "nvidia-cuda-cccl==13.3.5.0.6",
+        "nvidia-nvjitlink==13.5.79",
     ];
     Ok(fetch::wheels("nvrtc13-full", &wheels)?.join("nvidia/cu13/lib"))
 }

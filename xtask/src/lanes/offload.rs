@@ -81,6 +81,7 @@ fn cuda(build: &Build) -> Result<Plan> {
         "conformance",
         &["hidden::", "model::", "batches::"],
     );
+    let run = super::with_collectives(build, run)?;
     plan.runs.push(run.suites(DEVICE_SUITES).suites([
         FAULTS,
         CUDA_UNITS,

@@ -109,7 +109,7 @@ __GPU_LONG_FN void free(void* pointer) {
 #if !defined(__GPU_ROCM_LIBRARIES) && defined(__GPU_USES_PRINTF)
 // Clang's buffered printf gets its space here. The tenth hidden word points to the runtime's
 // buffer, which starts with the bytes used and the bytes there are.
-extern "C" __device__ __attribute__((used)) __attribute__((address_space(1))) char*
+extern "C" __device__ __GPU_ONCE __attribute__((used)) __attribute__((address_space(1))) char*
 __printf_alloc(unsigned bytes) {
     unsigned* header = (unsigned*)__GPU_HIDDEN(size_t)[9];
     unsigned used = __atomic_load_n(header, __ATOMIC_RELAXED);

@@ -43,12 +43,17 @@ pub(crate) fn is_specifier(word: &str) -> bool {
 
 pub(crate) struct Rewritten {
     pub(crate) text: String,
+    pub(super) names: Names,
+    pub(super) inline_ptx: ptx::Refusals,
+    pub(super) has_places: bool,
+}
+
+#[derive(Default, PartialEq)]
+pub(crate) struct Names {
     /// The unqualified names of `__device__`, `__constant__` and `__managed__` variables.
     pub(super) globals: HashSet<String>,
-    pub(super) inline_ptx: ptx::Refusals,
     /// The names that the source calls or declares as functions, and the embedded headers lack.
-    pub(super) own_functions: HashSet<String>,
-    pub(super) has_places: bool,
+    pub(super) functions: HashSet<String>,
 }
 
 /// `hooked` tells whether g++ will be told to call hooks at volatile accesses.
@@ -65,10 +70,13 @@ pub(crate) fn rewrite(preprocessed: &str, family: Family, hooked: bool) -> Resul
         has_own: false,
         hooked,
     };
-    rewriter.has_own = (0..rewriter.tokens.len()).any(|at| {
-        ptx::needs_own_state(rewriter.tokens.get(at)) && !rewriter.tokens.is_embedded(at)
-    });
-    rewriter.has_places = places::are_needed(&rewriter.tokens);
+    // Another source of the link may need either.
+    let is_linked = preprocessed.contains("__gpu_is_linked");
+    rewriter.has_own = is_linked
+        || (0..rewriter.tokens.len()).any(|at| {
+            ptx::needs_own_state(rewriter.tokens.get(at)) && !rewriter.tokens.is_embedded(at)
+        });
+    rewriter.has_places = is_linked || places::are_needed(&rewriter.tokens);
     let (mut called, mut embedded) = (HashSet::new(), HashSet::new());
     for at in 0..rewriter.tokens.len() {
         rewriter.tokens.keep_pace(at)?;
@@ -87,11 +95,13 @@ pub(crate) fn rewrite(preprocessed: &str, family: Family, hooked: bool) -> Resul
     }
     Ok(Rewritten {
         text: rewriter.tokens.finish(),
-        globals: rewriter.globals,
-        own_functions: called
-            .difference(&embedded)
-            .map(|&name| name.to_owned())
-            .collect(),
+        names: Names {
+            globals: rewriter.globals,
+            functions: called
+                .difference(&embedded)
+                .map(|&name| name.to_owned())
+                .collect(),
+        },
         has_places: rewriter.has_places,
         inline_ptx,
     })
@@ -352,7 +362,7 @@ mod tests {
             __constant__ float a[2] = {x, y}, b = h(z);
             __device__ int (*table[2])(int) = {p, q};
             __device__ Box<(1 > 0), int> __attribute__((aligned(16))) boxed;";
-        let globals = rewrite(text, Family::Gcc, false).unwrap().globals;
+        let globals = rewrite(text, Family::Gcc, false).unwrap().names.globals;
         for name in ["a", "b", "table", "boxed"] {
             assert!(globals.contains(name), "{name}");
         }

@@ -18,7 +18,10 @@ pub(super) type Outline = Vec<(usize, [u32; 3])>;
 const KERNEL: i32 = 0;
 const COPY: i32 = 1;
 const FILL: i32 = 2;
+const HOST: i32 = 3;
 const EMPTY: i32 = 5;
+const WAIT: i32 = 6;
+const SIGNAL: i32 = 7;
 
 pub(super) unsafe fn add(cuda: &Cuda, graph: Raw, call: &Call<'_>) -> Result<(Raw, Outline)> {
     // SAFETY: the caller vouches for the graph, which takes a copy of the child.
@@ -84,14 +87,15 @@ unsafe fn with_work<T>(
         let (graph, queued) =
             record().inspect_err(|_| drop(cuda.stream_destroy(stream.as_ptr())))?;
         let kept = process::lock(&cuda.recorders).map(|mut spare| spare.push(stream));
-        let result = (queued.and(kept)).and_then(|()| then(graph, outline(cuda, graph)?));
+        let result =
+            (queued.and(kept)).and_then(|()| then(graph, outline(cuda, graph, call.is_joint)?));
         let _ = call!(cuda.api, cuGraphDestroy(graph));
         result
     }
 }
 
 /// Refuses allocations, events and host functions, which a replay would not repeat faithfully.
-unsafe fn outline(cuda: &Cuda, graph: CUgraph) -> Result<Outline> {
+unsafe fn outline(cuda: &Cuda, graph: CUgraph, is_joint: bool) -> Result<Outline> {
     let (api, mut outline) = (cuda.api, Outline::new());
     // SAFETY: the graph is live, the array has room for the count that the driver is given, and all
     // zeros is a valid set of parameters.
@@ -116,6 +120,7 @@ unsafe fn outline(cuda: &Cuda, graph: CUgraph) -> Result<Outline> {
                     outline.push((function, [it.gridDimX, it.gridDimY, it.gridDimZ]));
                 }
                 COPY | FILL | EMPTY => {}
+                HOST | WAIT | SIGNAL if is_joint => {}
                 _ => return Err(Error::unsupported("this call's work in a graph")),
             }
         }
