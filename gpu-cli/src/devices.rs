@@ -6,6 +6,20 @@ use serde_json::{Value, json};
 use crate::report::{Report, count, size};
 
 /// Each back end, in order of preference, with what gives it a device.
+#[cfg(not(target_os = "linux"))]
+const BACKENDS: [(&str, &str); 4] = [
+    (
+        "cuda",
+        "on Windows, install NVIDIA's driver for CUDA 12 or 13 (no toolkit is needed)",
+    ),
+    (
+        "hip",
+        "on Windows, install AMD's driver with HIP 6 or 7; HIP_PATH or GPU_HIP_LIBRARY says where it is",
+    ),
+    ("offload", "use Linux, or WSL"),
+    ("cpu", "use Linux, or WSL"),
+];
+#[cfg(target_os = "linux")]
 const BACKENDS: [(&str, &str); 4] = [
     (
         "cuda",

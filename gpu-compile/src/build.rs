@@ -55,6 +55,8 @@ pub struct Build {
     links: Vec<PathBuf>,
     fast_math: bool,
     clang: Option<PathBuf>,
+    #[cfg(feature = "typed")]
+    is_typed: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -136,6 +138,34 @@ impl Build {
         self
     }
 
+    /// Makes [`compile`](Self::compile) write `NAME.rs` too, whose `Kernels` has a function for each
+    /// kernel, so that a wrong argument is a compile error. It needs g++ or clang.
+    ///
+    /// ```no_run
+    /// gpu_compile::Build::new().folder("kernels").typed(true).compile("kernels")?;
+    /// // The program has `mod kernels { include!(concat!(env!("OUT_DIR"), "/kernels.rs")); }`.
+    /// # Ok::<(), gpu_compile::Error>(())
+    /// ```
+    #[cfg(feature = "typed")]
+    pub fn typed(mut self, on: bool) -> Self {
+        self.is_typed = on;
+        self
+    }
+
+    /// The Rust module for a bundle of this build, and a sentence on each kernel that it lacks. `bytes`
+    /// is an expression for the bundle's. It is for build tools.
+    #[doc(hidden)]
+    #[cfg(feature = "typed")]
+    pub fn module(&self, bundle: &Bundle, bytes: &str) -> Result<(String, Vec<String>)> {
+        let compiler = Compiler::new(Target::host()).with_launches().describing();
+        let compiler = self.clang.iter().fold(compiler, Compiler::clang);
+        let mut described = Vec::new();
+        for source in self.gather()? {
+            described.extend(compiler.images(&source)?);
+        }
+        crate::typed::module(bundle, &described, bytes)
+    }
+
     /// Writes `NAME.bundle` in Cargo's `OUT_DIR`, and tells Cargo when to run the script again.
     ///
     /// A target whose compiler is missing is left to the embedded source, with a warning.
@@ -181,12 +211,28 @@ impl Build {
             }
             Ok(())
         })?;
-        for warning in omissions(&bundle) {
-            println!("cargo::warning={}", warning.replace('\n', " "));
+        let name = name.trim_end_matches(".bundle");
+        let warn = |warnings: Vec<String>| {
+            for warning in warnings {
+                println!("cargo::warning={}", warning.replace('\n', " "));
+            }
+        };
+        let write = |ending: &str, bytes: &[u8]| {
+            let path = Path::new(&out).join(format!("{name}.{ending}"));
+            fs::write(&path, bytes)
+                .map_err(|error| Error::io(format_args!("write {}", path.display()), error))
+        };
+        warn(omissions(&bundle));
+        #[cfg(feature = "typed")]
+        if self.is_typed {
+            let (module, warnings) = self.module(
+                &bundle,
+                &format!("include_bytes!({:?})", format!("{name}.bundle")),
+            )?;
+            warn(warnings);
+            write("rs", module.as_bytes())?;
         }
-        let path = Path::new(&out).join(format!("{}.bundle", name.trim_end_matches(".bundle")));
-        fs::write(&path, bundle.to_bytes())
-            .map_err(|error| Error::io(format_args!("write {}", path.display()), error))
+        write("bundle", &bundle.to_bytes())
     }
 
     /// Compiles for every target, and prints nothing. A missing compiler is an error here.

@@ -32,6 +32,7 @@ pub struct Compiler {
     clang: Option<PathBuf>,
     keep_ptx: bool,
     extent: Extent,
+    describes: bool,
 }
 
 /// What `gpu-core` needs of a compilation.
@@ -54,6 +55,7 @@ impl Compiler {
             clang: None,
             keep_ptx: false,
             extent: Extent::Written,
+            describes: false,
         }
     }
 
@@ -115,13 +117,28 @@ impl Compiler {
         }
     }
 
+    /// Makes a CPU image that is only to be read, for its debug information.
+    #[cfg(feature = "typed")]
+    pub(crate) fn describing(self) -> Self {
+        Self {
+            describes: true,
+            ..self
+        }
+    }
+
     /// The images, best first.
     pub(crate) fn images(&self, gathered: &Gathered) -> Result<Vec<Image>> {
         let source = &gathered.source;
         let Some(cache) = Cache::from_environment() else {
             return self.compile_afresh(gathered);
         };
-        let settings = (self.target, self.driver_version, self.keep_ptx, self.extent);
+        let settings = (
+            self.target,
+            self.driver_version,
+            self.keep_ptx,
+            self.extent,
+            self.describes,
+        );
         let key = Key::new((
             prepare::FINGERPRINT,
             settings,
@@ -220,7 +237,10 @@ impl Compiler {
         let build = |choice| {
             prepare::build(source, &self.target, extent, |translation| {
                 match self.target {
-                    Target::Cpu(_) => self.host()?.compile(translation, &self.target, role),
+                    Target::Cpu(_) => {
+                        self.host()?
+                            .compile(translation, &self.target, role, self.describes)
+                    }
                     _ => self.compile_for_gpu(translation, role, |nvrtc| {
                         let toolkits = nvrtc.toolkits(translation, folders);
                         has_second_choice.set(toolkits.len() > 1);
@@ -248,14 +268,6 @@ impl Compiler {
         role: Role<'_>,
         toolkit: impl Fn(&nvrtc::Nvrtc) -> Option<PathBuf>,
     ) -> Result<Built> {
-        let with_kinds = |mut built: Built| {
-            built.images = built
-                .images
-                .into_iter()
-                .map(|image| translation.with_kinds(image))
-                .collect();
-            built
-        };
         let mut reasons = Vec::new();
         match self.target {
             _ if self.clang.is_some() => {}
@@ -268,7 +280,7 @@ impl Compiler {
                 Err(reason) => reasons.push(reason),
             },
             Target::Amd(arch) => match hiprtc::Hiprtc::open(arch) {
-                Ok(hiprtc) => return hiprtc.compile(translation, role).map(with_kinds),
+                Ok(hiprtc) => return hiprtc.compile(translation, role),
                 Err(reason) => reasons.push(reason),
             },
             other => {
@@ -287,7 +299,7 @@ impl Compiler {
         }
         let clang = Clang::find(self.clang.as_deref());
         match clang.and_then(|clang| clang.for_target(self.target, self.driver_version)) {
-            Ok(clang) => clang.compile(translation, role).map(with_kinds),
+            Ok(clang) => clang.compile(translation, role),
             Err(reason) => {
                 reasons.push(reason);
                 Err(self.no_compiler(&reasons))

@@ -32,7 +32,9 @@ pub fn source(text: &str) {
                 .main()
                 .split_once("\n#line 1 ")
                 .expect("a marker");
-            let body = body.split("\n#line 1 \"<launches>").next().unwrap_or(body);
+            let requests =
+                ["launches", "signatures"].map(|name| body.find(&format!("\n#line 1 \"<{name}>")));
+            let body = &body[..requests.into_iter().flatten().min().unwrap_or(body.len())];
             // The marker's own line and a final line break come on top.
             assert_eq!(lines(body), lines(gathered.source.text()) + 2);
             Err(error.clone())

@@ -38,6 +38,8 @@ mod prepare;
 mod process;
 mod ptx;
 mod tools;
+#[cfg(feature = "typed")]
+mod typed;
 
 pub use build::{Build, omissions};
 pub use compiler::{Compiled, Compiler};

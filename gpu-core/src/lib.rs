@@ -69,6 +69,9 @@ pub use api::{
 };
 pub use backend::KernelLimits;
 pub use backend::info::{DeviceInfo, Limits};
+/// For the modules that `gpu-compile` writes.
+#[doc(hidden)]
+pub use bytemuck;
 pub use error::{Error, ErrorKind, Result};
 pub use gpu_image::{
     AmdArch, CpuArch, GlobalInfo, KernelInfo, NvidiaArch, NvidiaScope, Param, ParamKind, Source,

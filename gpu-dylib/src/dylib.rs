@@ -132,7 +132,55 @@ mod os {
     }
 }
 
-#[cfg(not(all(target_os = "linux", target_env = "gnu")))]
+#[cfg(windows)]
+mod os {
+    use std::ffi::OsString;
+    use std::os::windows::ffi::OsStringExt;
+    use std::path::{Path, PathBuf};
+
+    use libloading::os::windows::{
+        LOAD_LIBRARY_SEARCH_DEFAULT_DIRS, LOAD_LIBRARY_SEARCH_DLL_LOAD_DIR, Library,
+    };
+
+    #[link(name = "kernel32")]
+    unsafe extern "system" {
+        fn GetModuleFileNameW(module: isize, name: *mut u16, room: u32) -> u32;
+    }
+
+    pub(super) unsafe fn open(
+        name: &Path,
+        resident: bool,
+    ) -> Result<(libloading::Library, PathBuf), libloading::Error> {
+        // Neither looks in the current folder. A file's dependencies are sought beside it.
+        let beside = if name.is_absolute() {
+            LOAD_LIBRARY_SEARCH_DLL_LOAD_DIR
+        } else {
+            0
+        };
+        let handle = match resident {
+            true => Library::open_already_loaded(name),
+            // SAFETY: the caller vouches for the library's initialisers.
+            false => unsafe {
+                Library::load_with_flags(name, LOAD_LIBRARY_SEARCH_DEFAULT_DIRS | beside)
+            },
+        }?
+        .into_raw();
+        let mut path = vec![0; 1 << 15];
+        // SAFETY: the handle is open, and came from `into_raw`. The call writes no more than there is room for.
+        let (length, library) = unsafe {
+            (
+                GetModuleFileNameW(handle, path.as_mut_ptr(), path.len() as u32),
+                Library::from_raw(handle),
+            )
+        };
+        Ok((
+            library.into(),
+            OsString::from_wide(&path[..length as usize]).into(),
+        ))
+    }
+}
+
+#[cfg(not(any(windows, all(target_os = "linux", target_env = "gnu"))))]
 mod os {
     use std::path::{Path, PathBuf};
 

@@ -39,6 +39,23 @@ pub(crate) fn customary(vendor: Option<Vendor>) -> Vec<PathBuf> {
         for python in children(&root.join("lib"), "python") {
             folders.extend(wheel_folders(&python.join("site-packages"), vendor));
         }
+        if cfg!(windows) {
+            folders.extend(library_folders(&root.join("Library")));
+            folders.extend(wheel_folders(&root.join(r"Lib\site-packages"), vendor));
+        }
+    }
+    if cfg!(windows) {
+        let programs = root_from("ProgramFiles").unwrap_or(r"C:\Program Files".into());
+        let installs = match vendor {
+            Some(Vendor::Nvidia) => {
+                children(&programs.join(r"NVIDIA GPU Computing Toolkit\CUDA"), "v")
+            }
+            Some(Vendor::Amd) => children(&programs.join(r"AMD\ROCm"), ""),
+            None => Vec::new(),
+        };
+        folders.extend(installs.iter().flat_map(|root| library_folders(root)));
+        folders.extend(root_from("SystemRoot").map(|root| root.join("System32")));
+        return folders;
     }
     let installs = match vendor {
         Some(Vendor::Nvidia) => [
@@ -72,7 +89,12 @@ pub(crate) fn loader_would_use_current_folder(name: &str) -> bool {
 }
 
 fn loader_path() -> Vec<PathBuf> {
-    let path = env::var_os("LD_LIBRARY_PATH").filter(|path| !path.is_empty());
+    let path = env::var_os(if cfg!(windows) {
+        "PATH"
+    } else {
+        "LD_LIBRARY_PATH"
+    })
+    .filter(|path| !path.is_empty());
     path.map(|path| env::split_paths(&path).collect())
         .unwrap_or_default()
 }
@@ -84,6 +106,12 @@ fn root_from(variable: &str) -> Option<PathBuf> {
 }
 
 fn library_folders(root: &Path) -> Vec<PathBuf> {
+    if cfg!(windows) {
+        // CUDA 13's toolkit, its wheels, and all before them.
+        return [r"bin\x64", r"bin\x86_64", "bin"]
+            .map(|folder| root.join(folder))
+            .into();
+    }
     let target = format!("targets/{}-linux/lib", env::consts::ARCH);
     let own = ["lib64", "lib", &target, "bin"].map(|folder| root.join(folder));
     // Newer ROCm installs have only `core-X.Y/lib`.
@@ -99,7 +127,13 @@ fn wheel_folders(packages: &Path, vendor: Option<Vendor>) -> Vec<PathBuf> {
         Some(Vendor::Amd) => children(packages, "_rocm_sdk"),
         None => Vec::new(),
     };
-    wheels.into_iter().map(|wheel| wheel.join("lib")).collect()
+    match cfg!(windows) {
+        true => wheels
+            .iter()
+            .flat_map(|wheel| library_folders(wheel))
+            .collect(),
+        false => wheels.into_iter().map(|wheel| wheel.join("lib")).collect(),
+    }
 }
 
 /// The unversioned install, then the versioned ones beside it.

@@ -122,8 +122,9 @@ impl Search {
                 }
                 Err(_) if resident => {}
                 Err(reason)
-                    if reason.starts_with(&format!("{}: cannot open", name.display()))
-                        && name.is_relative() =>
+                    if name.is_relative()
+                        && (reason.starts_with(&format!("{}: cannot open", name.display()))
+                            || cfg!(windows) && reason.contains("(os error 126)")) =>
                 {
                     report.note_empty("the loader's path".to_owned());
                 }

@@ -5,14 +5,15 @@ use std::sync::Arc;
 use crate::container::fatbin;
 use crate::elf;
 use crate::error::error;
-use crate::names::{Index, Named, exact_key};
+use crate::names::{Index, Named, TYPE_OF, exact_key, stem, typed_kernel};
 use crate::target::Fit;
 use crate::{
     Bundle, Format, GlobalInfo, KernelInfo, Param, ParamKind, Result, Target, limits, ptx,
 };
 
-/// No name expression starts with this.
+/// No name expression starts with either.
 const OMITTED: char = '!';
+const NAMES: char = '@';
 
 /// One validated piece of code that a driver can load. Clones share the bytes.
 ///
@@ -27,7 +28,8 @@ const OMITTED: char = '!';
 pub struct Image {
     code: Arc<Code>,
     kernels: Arc<Vec<KernelInfo>>,
-    /// Symbols by the `exact_key` of a name expression, and reasons by `OMITTED` and a name.
+    /// Symbols by the `exact_key` of a name expression, reasons by `OMITTED` and a name, and
+    /// parameters' names by `NAMES`, their number and their kernel's name.
     aliases: Arc<BTreeMap<String, String>>,
 }
 
@@ -111,11 +113,19 @@ impl Image {
         let Contents {
             target,
             variety,
-            kernels,
-            globals,
+            mut kernels,
+            mut globals,
         } = contents;
+        let kernel_index = Index::new(&kernels)?;
+        for variable in globals.extract_if(.., |global| global.symbol().contains(TYPE_OF)) {
+            if let Some(index) =
+                typed_kernel(variable.symbol()).and_then(|name| kernel_index.by_symbol(name))
+            {
+                kernels[index].learn_type(variable.symbol());
+            }
+        }
         let code = Code {
-            kernel_index: Index::new(&kernels)?,
+            kernel_index,
             global_index: Index::new(&globals)?,
             bytes: Aligned::concat(parts)?,
             format,
@@ -231,6 +241,29 @@ impl Image {
         self.with_alias(format!("{OMITTED}{kernel}"), reason)
     }
 
+    /// The name that a kernel's parameter has in the source, if `gpu-compile` built it.
+    ///
+    /// ```
+    /// # let image = gpu_image::Image::parse(b".version 8.0 .target sm_80 .entry k(.param .f32 x) { ret; }")?;
+    /// assert_eq!(image.param_name(&image.kernels()[0], 0), None);
+    /// # Ok::<(), gpu_image::Error>(())
+    /// ```
+    pub fn param_name(&self, kernel: &KernelInfo, index: usize) -> Option<&str> {
+        let key = format!("{NAMES}{}{}", kernel.params().len(), stem(kernel.name()));
+        self.aliases
+            .get(&key)?
+            .split(',')
+            .nth(index)
+            .filter(|name| !name.is_empty())
+    }
+
+    /// Names the parameters of the kernels that have this name and so many. It is for `gpu-compile`.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_param_names(self, kernel: &str, names: &[String]) -> Self {
+        self.with_alias(format!("{NAMES}{}{kernel}", names.len()), names.join(","))
+    }
+
     /// Takes the kinds of parameters from another build of the same code. A cubin records only
     /// sizes, whereas the PTX that it came from tells floats from integers. Kernels whose
     /// parameters differ in size are left alone. Bundles keep the kinds.
@@ -252,9 +285,8 @@ impl Image {
         self
     }
 
-    /// Fills in the unknown kinds of a kernel with that many parameters. It is for `gpu-compile`.
-    #[doc(hidden)]
-    pub fn learn_kinds(&mut self, symbol: &str, kinds: &[ParamKind]) {
+    /// Fills in the unknown kinds of a kernel with that many parameters.
+    pub(crate) fn learn_kinds(&mut self, symbol: &str, kinds: &[ParamKind]) {
         if let Some(position) = self.code.kernel_index.by_symbol(symbol)
             && self.kernels[position].declared().len() == kinds.len()
         {

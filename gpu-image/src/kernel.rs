@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use crate::Result;
 use crate::error::ensure;
 use crate::limits::{self, MAX_PARAM_BYTES};
-use crate::names::{Demangled, demangle};
+use crate::names::{Demangled, demangle, demangle_type};
 
 /// The class of value that a parameter takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -48,6 +48,22 @@ impl fmt::Display for ParamKind {
             Self::Pointer => "pointer",
             Self::Unknown => "value",
         })
+    }
+}
+
+/// A float type that a pointer can be known to point to. It displays as its name in Rust. It is for `gpu-core`.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Float {
+    F16 = 1,
+    Bf16 = 2,
+    F32 = 4,
+    F64 = 8,
+}
+
+impl fmt::Display for Float {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
     }
 }
 
@@ -97,6 +113,8 @@ pub struct KernelInfo {
     required_block: Option<[u32; 3]>,
     static_shared_bytes: Option<u32>,
     spread: Option<Arc<Self>>,
+    /// A symbol that has its type, if its own does not.
+    type_symbol: Option<Arc<str>>,
     // Demangling costs more than the rest of parsing, and most kernels of a library go unused.
     described: OnceLock<Option<Arc<Described>>>,
 }
@@ -105,6 +123,7 @@ pub struct KernelInfo {
 struct Described {
     demangled: Demangled,
     params: Vec<Param>,
+    pointees: Vec<Option<Float>>,
 }
 
 impl KernelInfo {
@@ -117,6 +136,7 @@ impl KernelInfo {
             required_block: None,
             static_shared_bytes: None,
             spread: None,
+            type_symbol: None,
             described: OnceLock::new(),
         }
     }
@@ -134,6 +154,12 @@ impl KernelInfo {
     /// The parameters that a launch passes, in order. Those that the runtime adds are left out.
     pub fn params(&self) -> &[Param] {
         self.described().map_or(&self.declared, |d| &d.params)
+    }
+
+    /// The float type that a parameter points to, where that is certain. It is for `gpu-core`.
+    #[doc(hidden)]
+    pub fn pointee(&self, index: usize) -> Option<Float> {
+        *self.described()?.pointees.get(index)?
     }
 
     /// The most threads that a block may have, where the image sets a bound.
@@ -200,11 +226,23 @@ impl KernelInfo {
         self.described = OnceLock::new();
     }
 
+    pub(crate) fn learn_type(&mut self, symbol: &str) {
+        (self.type_symbol, self.described) = (Some(symbol.into()), OnceLock::new());
+    }
+
     fn described(&self) -> Option<&Described> {
         let describe = || {
-            let demangled = demangle(&self.symbol)?;
-            let params = refine(&self.declared, &demangled.kinds(&self.declared));
-            Some(Arc::new(Described { demangled, params }))
+            let demangled = match &self.type_symbol {
+                Some(symbol) => demangle_type(&self.symbol, symbol),
+                None => demangle(&self.symbol),
+            }?;
+            let (kinds, pointees) = demangled.kinds(&self.declared);
+            let params = refine(&self.declared, &kinds);
+            Some(Arc::new(Described {
+                demangled,
+                params,
+                pointees,
+            }))
         };
         self.described.get_or_init(describe).as_deref()
     }

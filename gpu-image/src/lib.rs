@@ -46,9 +46,9 @@ pub use bundle::{Bundle, Unit};
 pub use error::{Error, ErrorKind, Result};
 pub use format::Format;
 pub use image::Image;
-pub use kernel::{GlobalInfo, KernelInfo, Param, ParamKind};
+pub use kernel::{Float, GlobalInfo, KernelInfo, Param, ParamKind};
 #[doc(hidden)]
-pub use names::stem;
+pub use names::{TYPE_OF, stem};
 #[doc(hidden)]
 pub use ptx::{Effects, Program, inline as inline_ptx};
 pub use source::Source;

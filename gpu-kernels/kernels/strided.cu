@@ -2,7 +2,7 @@
 
 #include "pack.cuh"
 
-// Mirrors `Walk` in `strided.rs`. Axes run from the innermost outwards, and strides are in bytes.
+// Axes run from the innermost outwards, and strides are in bytes.
 struct Walk {
     static constexpr int MAX_RANK = 9;
     struct Axis {

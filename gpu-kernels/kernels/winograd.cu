@@ -6,7 +6,7 @@
 
 #include "pack.cuh"
 
-// A run of patches, numbered across all images. Mirrors `Patches` in `conv2d/winograd.rs`.
+// A run of patches, numbered across all images.
 struct Patches {
     u32 first, count;
     // The distance between the rows of each of the 16 matrices, which have a column for each patch.

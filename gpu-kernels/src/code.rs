@@ -4,6 +4,8 @@ use std::sync::OnceLock;
 
 use gpu_core::{Device, Error, ErrorKind, Kernel, Result};
 
+use crate::typed;
+
 /// The bytes of a committed bundle.
 macro_rules! bundle {
     ($($name:literal),+) => {
@@ -36,25 +38,27 @@ pub(crate) struct Lazy {
 }
 
 impl Lazy {
-    /// A failure is not remembered.
     pub fn on(&self, device: &Device) -> Result<&Code> {
-        if let Some(code) = self.code.get() {
-            return Ok(code);
-        }
-        let library = device.load(self.bundle)?;
-        let names = library.kernels().iter();
-        let kernels = names.map(|kernel| library.kernel(kernel.symbol()));
-        let code = Code(kernels.collect::<Result<_>>()?);
-        Ok(self.code.get_or_init(|| code))
+        once(&self.code, || {
+            let library = device.load(self.bundle)?;
+            let names = library.kernels().iter();
+            let kernels = names.map(|kernel| library.kernel(kernel.symbol()));
+            Ok(Code(kernels.collect::<Result<_>>()?))
+        })
     }
+}
+
+/// A failure is not remembered.
+pub(crate) fn once<T>(cell: &OnceLock<T>, load: impl FnOnce() -> Result<T>) -> Result<&T> {
+    (cell.get()).map_or_else(|| load().map(|loaded| cell.get_or_init(|| loaded)), Ok)
 }
 
 /// Each array is in the order of [`Kind`](crate::float::Kind). A driver compiles a whole bundle's
 /// PTX, so each holds only what one call may need.
 pub(crate) struct Bundles {
-    pub strided: Lazy,
+    pub strided: OnceLock<typed::strided::Kernels>,
     pub conv2d: Lazy,
-    pub winograd: Lazy,
+    pub winograd: OnceLock<typed::winograd::Kernels>,
     pub random: Lazy,
     pub rows: [Lazy; 4],
     pub tiles: [Lazy; 4],
@@ -72,9 +76,9 @@ impl Bundles {
             ($source:literal: $($kind:literal),*) => { [$(lazy(bundle!($source, "_", $kind))),*] };
         }
         Self {
-            strided: lazy(bundle!("strided")),
+            strided: OnceLock::new(),
             conv2d: lazy(bundle!("conv2d")),
-            winograd: lazy(bundle!("winograd")),
+            winograd: OnceLock::new(),
             random: lazy(bundle!("random")),
             rows: each!("rows": "f16", "bf16", "f32", "f64"),
             tiles: each!("tiles": "f16", "bf16", "f32", "f64"),

@@ -1,7 +1,7 @@
 //! `bit_extract`, `vecadd` and `fill`.
 
 use bytemuck::Pod;
-use gpu_core::{AsView, AsViewMut, Device, Kernel, LaunchConfig, Result, Stream, View};
+use gpu_core::{AsView, AsViewMut, LaunchConfig, Result, Stream, View};
 use half::{bf16, f16};
 
 use crate::check::invalid;
@@ -15,7 +15,7 @@ pub trait Addend: Pod + sealed::Sealed {}
 
 mod sealed {
     pub trait Sealed {
-        /// An index into `Code::vecadd`.
+        /// Which of `vecadd`'s kernels adds it.
         const KERNEL: usize;
     }
 }
@@ -30,29 +30,6 @@ macro_rules! addends {
 }
 
 addends!(f32 => 0, f64 => 1, i32 => 2, u32 => 2, f16 => 3, bf16 => 4);
-
-pub(crate) struct Code {
-    bit_extract: Kernel,
-    fill: Kernel,
-    vecadd: [Kernel; 5],
-}
-
-impl Code {
-    pub fn load(device: &Device) -> Result<Self> {
-        let library = device.load(include_bytes!("../bundles/elementwise.bundle"))?;
-        Ok(Self {
-            bit_extract: library.kernel("bit_extract")?,
-            fill: library.kernel("fill")?,
-            vecadd: [
-                library.kernel("vecadd_f32")?,
-                library.kernel("vecadd_f64")?,
-                library.kernel("vecadd_u32")?,
-                library.kernel("vecadd_f16")?,
-                library.kernel("vecadd_bf16")?,
-            ],
-        })
-    }
-}
 
 impl Kernels {
     /// Sets each element of `out` to the `width` bits of `input`'s that start at bit `offset`.
@@ -84,9 +61,9 @@ impl Kernels {
         // An empty field may start at bit 32, which is too far to shift.
         let (shift, mask) = (offset % u32::BITS, ((1u64 << width) - 1) as u32);
         let (config, rounds) = self.cover(out.as_view());
-        let arguments = (out, input, input.len() as u64, shift, mask, rounds);
+        let (code, length) = (&self.0.elementwise, input.len() as u64);
         // SAFETY: the kernel touches as many elements as both buffers have.
-        unsafe { stream.launch(&self.0.elementwise.bit_extract, config, arguments) }
+        unsafe { code.bit_extract(stream, config, out, input, length, shift, mask, rounds) }
     }
 
     /// Sets `out` to `a + b`, element by element. Floats round to nearest, and integers wrap.
@@ -114,9 +91,19 @@ impl Kernels {
         same_length("vecadd", "a", a.len(), out.len())?;
         same_length("vecadd", "b", b.len(), out.len())?;
         let (config, rounds) = self.cover(out.as_view());
-        let kernel = &self.0.elementwise.vecadd[T::KERNEL];
-        // SAFETY: the kernel is the one for `T`, and touches as many elements as each buffer has.
-        unsafe { stream.launch(kernel, config, (out, a, b, a.len() as u64, rounds)) }
+        macro_rules! add {
+            ($kernel:ident) => {
+                // SAFETY: the kernel is the one for `T`, and touches as many elements as each buffer has.
+                unsafe { self.0.elementwise.$kernel(stream, config, out.into_cast()?, a.cast()?, b.cast()?, a.len() as u64, rounds) }
+            };
+        }
+        match T::KERNEL {
+            0 => add!(vecadd_f32),
+            1 => add!(vecadd_f64),
+            2 => add!(vecadd_u32),
+            3 => add!(vecadd_f16),
+            _ => add!(vecadd_bf16),
+        }
     }
 
     /// Sets each element of `out` to `value`, which may be any `Pod` of 1, 2, 4, 8 or 16 bytes.
@@ -151,11 +138,9 @@ impl Kernels {
         let (config, rounds) = self.cover(out.as_view());
         // SAFETY: the kernel writes as many bytes as the buffer has, and `T` takes any bytes.
         unsafe {
-            stream.launch(
-                &self.0.elementwise.fill,
-                config,
-                (out, bytes, low, high, rounds),
-            )
+            self.0
+                .elementwise
+                .fill(stream, config, out.into_cast()?, bytes, low, high, rounds)
         }
     }
 

@@ -29,6 +29,11 @@ mod product;
 mod random;
 mod strided;
 mod tiling;
+mod typed {
+    pub mod elementwise;
+    pub mod strided;
+    pub mod winograd;
+}
 mod vendor;
 
 use std::fmt;
@@ -54,7 +59,7 @@ pub struct Kernels(Arc<Loaded>);
 
 struct Loaded {
     device: Device,
-    elementwise: elementwise::Code,
+    elementwise: typed::elementwise::Kernels,
     bundles: code::Bundles,
 }
 
@@ -63,7 +68,7 @@ impl Kernels {
     pub fn new(device: &Device) -> Result<Self> {
         Ok(Self(Arc::new(Loaded {
             device: device.clone(),
-            elementwise: elementwise::Code::load(device)?,
+            elementwise: typed::elementwise::Kernels::load(device)?,
             bundles: code::Bundles::new(),
         })))
     }

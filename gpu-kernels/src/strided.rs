@@ -4,30 +4,15 @@ use bytemuck::{Pod, Zeroable};
 use gpu_core::{AsView, AsViewMut, Result, Stream};
 
 use crate::check::{amount, invalid};
+use crate::code::once;
 use crate::layout::{self, Axis};
+use crate::typed::strided::{self as typed, Axis as WalkAxis, Walk};
 use crate::{Kernels, grid};
 
 const MAX_RANK: usize = 8;
 const MAX_WORD_BYTES: u64 = 16;
 
-/// Mirrors `Walk` in `strided.cu`. The extra axis runs through the words of an element.
-#[repr(C)]
-#[derive(Clone, Copy, Pod, Zeroable)]
-struct Walk {
-    axes: [WalkAxis; MAX_RANK + 1],
-    words: u64,
-    rank: u32,
-    word_bytes: u32,
-}
-
-#[repr(C)]
-#[derive(Clone, Copy, Pod, Zeroable)]
-struct WalkAxis {
-    size: u64,
-    out_stride: u64,
-    input_stride: u64,
-}
-
+// It has an extra axis, which runs through the words of an element.
 impl Walk {
     /// The walk with the fewest axes and the widest words. `axes` have strides in bytes, and run
     /// from the output's innermost outwards.
@@ -131,12 +116,22 @@ impl Kernels {
         axes.sort_unstable_by_key(|axis| axis.out_stride);
         let walk = Walk::new(bytes(1), &axes, [out.as_view().address(), input.address()]);
 
-        let code = self.0.bundles.strided.on(self.device())?;
-        let kernel = code.kernel(["copy_strided", ""])?;
+        let code = once(&self.0.bundles.strided, || {
+            typed::Kernels::load(self.device())
+        })?;
         let (config, rounds) = grid::cover(self.device().info(), walk.words);
         // SAFETY: the walk stays within the checked extents, writes each place once, and moves words
         // to whose size every address is aligned.
-        unsafe { stream.launch(kernel, config, (out, input, walk, rounds)) }
+        unsafe {
+            code.copy_strided(
+                stream,
+                config,
+                out.into_cast()?,
+                input.cast()?,
+                walk,
+                rounds,
+            )
+        }
     }
 }
 

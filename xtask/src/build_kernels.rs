@@ -43,6 +43,9 @@ const SOURCES: &[(&str, &[&str], &[&str])] = &[
     ("winograd", &[], GPUS),
 ];
 
+/// Those that get a typed module. The others have families of kernels, which are picked by name.
+const TYPED: [&str; 3] = ["elementwise", "strided", "winograd"];
+
 /// Zstandard's strongest level whose window stays at 8 MiB.
 const LEVEL: i32 = 19;
 
@@ -108,10 +111,24 @@ pub fn run(args: Args) -> Result<()> {
         for (name, build) in typed.chain(types.is_empty().then(|| (source.into(), plain.clone()))) {
             if args.names.is_empty() || args.names.iter().any(|name| name == source) {
                 let compress = |body: &[u8]| zstd::bulk::compress(body, LEVEL);
-                keep(
-                    bundle_of(&name),
-                    &build.bundle()?.to_compressed_bytes(compress)?,
-                )?;
+                let bundle = build.bundle()?;
+                keep(bundle_of(&name), &bundle.to_compressed_bytes(compress)?)?;
+                if TYPED.contains(&source) {
+                    let (module, untyped) = build.module(
+                        &bundle,
+                        &format!("include_bytes!(\"../../bundles/{name}.bundle\")"),
+                    )?;
+                    ensure!(untyped.is_empty(), "{}", untyped.join("\n"));
+                    let shell = xshell::Shell::new()?;
+                    let module = xshell::cmd!(shell, "rustfmt --edition 2024")
+                        .stdin(module)
+                        .read()?
+                        + "\n";
+                    keep(
+                        crate::root().join(format!("gpu-kernels/src/typed/{name}.rs")),
+                        module.as_bytes(),
+                    )?;
+                }
             }
             known.push(name);
         }

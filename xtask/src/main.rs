@@ -9,6 +9,7 @@ mod lanes;
 mod layers;
 mod pack;
 mod package;
+mod systems;
 mod test;
 
 use std::path::Path;
@@ -34,6 +35,8 @@ enum Task {
     Api(api::Args),
     /// Check that gpu-core's imports go one way.
     Layers(layers::Args),
+    /// Check the crates for Windows and macOS.
+    Systems(systems::Args),
 }
 
 /// The workspace's folder.
@@ -54,5 +57,6 @@ fn main() -> anyhow::Result<()> {
         Task::Package(args) => package::run(args),
         Task::Api(args) => api::run(args),
         Task::Layers(args) => layers::run(args),
+        Task::Systems(args) => systems::run(args),
     }
 }

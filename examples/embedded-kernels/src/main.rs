@@ -2,7 +2,10 @@
 
 use gpu_core::{Device, LaunchConfig};
 
-const KERNELS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/kernels.bundle"));
+mod kernels {
+    include!(concat!(env!("OUT_DIR"), "/kernels.rs"));
+}
+
 const ROWS: u32 = 8;
 const COLUMNS: u32 = 100;
 const STEP: f32 = 0.01;
@@ -10,19 +13,14 @@ const STEP: f32 = 0.01;
 fn main() -> gpu_core::Result<()> {
     let device = Device::best()?;
     let stream = device.stream()?;
-    let library = device.load(KERNELS)?;
-    let (ramp, softmax) = (library.kernel("ramp")?, library.kernel("softmax")?);
+    let kernels = kernels::Kernels::load(&device)?;
 
     let n = ROWS * COLUMNS;
     let mut values = stream.zeros::<f32>(n as usize)?;
     // SAFETY: each kernel touches the `ROWS * COLUMNS` values and nothing else.
     unsafe {
-        stream.launch(&ramp, LaunchConfig::linear(n), (&mut values, n, STEP))?;
-        stream.launch(
-            &softmax,
-            LaunchConfig::new(ROWS, 32),
-            (&mut values, COLUMNS),
-        )?;
+        kernels.ramp(&stream, LaunchConfig::linear(n), &mut values, n, STEP)?;
+        kernels.softmax(&stream, LaunchConfig::new(ROWS, 32), &mut values, COLUMNS)?;
     }
 
     // Softmax ignores a shift, so every row is the same.

@@ -1,4 +1,5 @@
-// Gravity between all pairs, with G = 1. A position's w is the body's mass.
+// Gravity between all pairs, with G = 1. A position's w is the body's mass. A launch has a thread for each
+// of one rank's bodies, which start at `first`.
 
 // The acceleration (x, y, z) and the potential (w) that all the others give body `self`. The block
 // reads the bodies once, a tile at a time, through shared memory of one float4 a thread.
@@ -29,28 +30,30 @@ __device__ __forceinline__ float4 field(const float4* bodies, unsigned count, un
     return total;
 }
 
-__global__ void kick(float4* velocities, const float4* positions, unsigned count, float softening, float dt) {
-    unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
+__global__ void kick(float4* velocities, const float4* positions, unsigned first, unsigned end, unsigned count,
+                     float softening, float dt) {
+    unsigned i = first + blockIdx.x * blockDim.x + threadIdx.x;
     float4 a = field(positions, count, i, softening);
-    if (i >= count) return;
+    if (i >= end) return;
     velocities[i].x += a.x * dt;
     velocities[i].y += a.y * dt;
     velocities[i].z += a.z * dt;
 }
 
-__global__ void drift(float4* positions, const float4* velocities, unsigned count, float dt) {
-    unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
-    if (i >= count) return;
+__global__ void drift(float4* positions, const float4* velocities, unsigned first, unsigned end, float dt) {
+    unsigned i = first + blockIdx.x * blockDim.x + threadIdx.x;
+    if (i >= end) return;
     positions[i].x += velocities[i].x * dt;
     positions[i].y += velocities[i].y * dt;
     positions[i].z += velocities[i].z * dt;
 }
 
 // Each body's kinetic energy, and its half of the potential energy of each of its pairs.
-__global__ void energy(double* out, const float4* positions, const float4* velocities, unsigned count, float softening) {
-    unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
+__global__ void energy(double* out, const float4* positions, const float4* velocities, unsigned first, unsigned end,
+                       unsigned count, float softening) {
+    unsigned i = first + blockIdx.x * blockDim.x + threadIdx.x;
     float potential = field(positions, count, i, softening).w;
-    if (i >= count) return;
+    if (i >= end) return;
     float4 v = velocities[i];
     out[i] = 0.5 * positions[i].w * (v.x * v.x + v.y * v.y + v.z * v.z + potential);
 }

@@ -19,8 +19,11 @@ pub fn encounter(count: usize) -> (Vec<Float4>, Vec<Float4>) {
     for (side, members, tilt) in [(1.0, count / 2, 0.15f32), (-1.0, count - count / 2, 0.8)] {
         let (centre, motion) = ([2.6 * side, 0.0], [-0.33 * side, 0.27 * side]);
         // From the disc's own plane into space.
-        let place = |[x, y]: [f32; 2], origin: [f32; 2], w| {
-            Float4([origin[0] + x, origin[1] + y * tilt.cos(), y * tilt.sin(), w])
+        let place = |[x, y]: [f32; 2], origin: [f32; 2], w| Float4 {
+            x: origin[0] + x,
+            y: origin[1] + y * tilt.cos(),
+            z: y * tilt.sin(),
+            w,
         };
         bodies.push((
             place([0.0; 2], centre, CORE_MASS),

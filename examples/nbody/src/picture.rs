@@ -17,7 +17,7 @@ pub fn write(path: &Path, positions: &[Float4]) -> Result<()> {
     let mut light = vec![[0.0f32; 3]; SIDE * SIDE];
     // Few stars are drawn brighter, so that any number of them makes a picture.
     let brightness = 150.0 / (positions.len() as f32).sqrt();
-    for (index, Float4([x, y, ..])) in positions.iter().enumerate() {
+    for (index, Float4 { x, y, .. }) in positions.iter().enumerate() {
         let colour = COLOURS[usize::from(index >= positions.len() / 2)];
         let [column, row] = [*x, -y].map(|at| (at / SPAN + 0.5) * SIDE as f32);
         if [column, row]

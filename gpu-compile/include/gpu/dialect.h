@@ -29,8 +29,8 @@
 #endif
 #endif
 
-// As on Linux, unless it must agree with what NVIDIA's headers declare under NVRTC.
-#ifdef __GPU_TOOLKIT_HEADERS
+// As on Linux, unless it must agree with what NVIDIA's headers declare under NVRTC, or `long` has 32 bits.
+#if defined(__GPU_TOOLKIT_HEADERS) || defined(_WIN64)
 #define __GPU_INT64 long long
 #else
 #define __GPU_INT64 long
@@ -48,7 +48,7 @@
 #undef __forceinline__
 #define __forceinline__ __attribute__((always_inline))
 // The other compilers have this, and host headers refuse a system that they do not know.
-#ifndef __GPU_TOOLKIT_HEADERS
+#if !defined(__GPU_TOOLKIT_HEADERS) && !defined(_WIN64)
 #define __linux__ 1
 #endif
 // nvcc has GNU's spellings.

@@ -85,7 +85,8 @@ __GPU_FN unsigned long long atomicSub(unsigned long long* address, unsigned long
 __GPU_FN float atomicCAS(float* address, float expected, float value) {
     return __int_as_float(atomicCAS((int*)address, __float_as_int(expected), __float_as_int(value)));
 }
-// `size_t` and `uint64_t` are `unsigned long`.
+// `size_t` and `uint64_t` are `unsigned long`, but on Windows, where that has 32 bits.
+#ifndef _WIN64
 #define __GPU_HIP_ATOMIC_LONG(name)                                         \
     __GPU_FN unsigned long name(unsigned long* address, unsigned long value) { \
         return name((unsigned long long*)address, (unsigned long long)value);  \
@@ -96,6 +97,7 @@ __GPU_HIP_ATOMIC_LONG(atomicOr) __GPU_HIP_ATOMIC_LONG(atomicXor)
 __GPU_FN unsigned long atomicCAS(unsigned long* address, unsigned long expected, unsigned long value) {
     return atomicCAS((unsigned long long*)address, (unsigned long long)expected, (unsigned long long)value);
 }
+#endif
 
 // Warp functions with no mask. NVRTC declares these names and then refuses them, so they are renamed.
 #define __shfl __gpu_maskless_shfl

@@ -33,8 +33,10 @@ typedef __PTRDIFF_TYPE__ ptrdiff_t;
 // A definition that each source of a link has.
 #ifdef __GPU_LINKED
 #define __GPU_ONCE __attribute__((weak))
+#define __GPU_ONCE_INLINE inline
 #else
 #define __GPU_ONCE
+#define __GPU_ONCE_INLINE
 #endif
 
 #if defined(__GPU_CPU)

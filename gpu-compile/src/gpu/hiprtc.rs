@@ -93,6 +93,10 @@ impl Hiprtc {
         // hiprtc stops at IR when it sees the first of these, and clang obeys the second.
         let stop = ["-fgpu-rdc", "-fno-gpu-rdc"];
         front.extend(stop.into_iter().chain(["-D__GPU_ROCM_LIBRARIES"]));
+        if let Role::Whole(..) = role {
+            // hiprtc would link everything a second time, and end the process when that fails.
+            front.extend(["-Xclang", "-mno-link-builtin-bitcode-postopt"]);
+        }
         let back = [
             "-w",
             "-x",
@@ -159,8 +163,11 @@ fn known_processors(rtc: &'static Rtc) -> Result<Vec<String>, String> {
     // Some builds load it only for their first program.
     drop(Program::new(rtc, "", &[]).map_err(|error| error.to_string())?);
     // The search takes a copy that is loaded already before any other.
-    let loaded = Search::new("ROCm's compiler library", "GPU_COMGR_LIBRARY")
-        .names(["libamd_comgr.so.3", "libamd_comgr.so.2"]);
+    let loaded =
+        Search::new("ROCm's compiler library", "GPU_COMGR_LIBRARY").names(match cfg!(windows) {
+            true => ["amd_comgr_3.dll", "amd_comgr_2.dll"],
+            false => ["libamd_comgr.so.3", "libamd_comgr.so.2"],
+        });
     // SAFETY: it is part of ROCm, and the table follows its documented interface.
     let comgr = unsafe {
         Comgr::load(rtc.library()).or_else(|_| {

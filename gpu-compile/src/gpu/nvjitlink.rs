@@ -1,13 +1,17 @@
 //! NVIDIA's run-time linker.
 
+use std::borrow::Cow;
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::ptr;
 
 use gpu_dylib::{Dylib, Search, Vendor};
-use gpu_image::{Format, Target};
+use gpu_image::{Format, KernelInfo, Target};
+use object::read::elf::ElfFile64;
+use object::{LittleEndian, Object, ObjectSymbol};
 
+use super::Strings;
 use super::nvjitlink_sys::{Api, nvJitLinkHandle, nvJitLinkInputType as Input, nvJitLinkResult};
-use super::{Strings, c_string};
 use crate::link::Library;
 use crate::{Error, ErrorKind, Result};
 
@@ -56,42 +60,74 @@ impl Linker {
         libraries: &'a [Library],
     ) -> Result<Vec<u8>> {
         let mut options = Strings::new([format!("-arch={target}")])?;
+        let mut inputs: Vec<_> = cubins
+            .map(|(name, cubin)| (name, cubin.into(), Input::NVJITLINK_INPUT_CUBIN))
+            .collect();
+        inputs.extend(libraries.iter().map(|library @ Library { name, bytes }| {
+            let kind = match Format::detect(bytes) {
+                Ok(Format::Ptx) => {
+                    return (
+                        &**name,
+                        Cow::from([bytes, &b"\0"[..]].concat()),
+                        Input::NVJITLINK_INPUT_PTX,
+                    );
+                }
+                Ok(Format::Cubin) => Input::NVJITLINK_INPUT_CUBIN,
+                Ok(Format::Fatbin) => Input::NVJITLINK_INPUT_FATBIN,
+                _ if library.is_archive() => Input::NVJITLINK_INPUT_LIBRARY,
+                _ => Input::NVJITLINK_INPUT_OBJECT,
+            };
+            (name, bytes.into(), kind)
+        }));
+        let cubins = inputs
+            .iter()
+            .filter(|input| input.2 == Input::NVJITLINK_INPUT_CUBIN);
+        refuse_duplicates(cubins.map(|input| &*input.1))?;
+        let names = Strings::new(inputs.iter().map(|input| input.0))?;
+
         let mut link = Link(&self.0, ptr::null_mut());
-        // SAFETY: the array has one C string.
-        let status =
-            unsafe { (self.0.nvJitLinkCreate)(&mut link.1, 1, options.pointers.as_mut_ptr()) };
-        link.check(status)?;
-        for (name, cubin) in cubins {
-            link.add(Input::NVJITLINK_INPUT_CUBIN, name, cubin)?;
-        }
-        for library @ Library { name, bytes } in libraries {
-            match Format::detect(bytes) {
-                Ok(Format::Ptx) => link.add(
-                    Input::NVJITLINK_INPUT_PTX,
-                    name,
-                    &[bytes, &b"\0"[..]].concat(),
-                ),
-                Ok(Format::Cubin) => link.add(Input::NVJITLINK_INPUT_CUBIN, name, bytes),
-                Ok(Format::Fatbin) => link.add(Input::NVJITLINK_INPUT_FATBIN, name, bytes),
-                _ if library.is_archive() => link.add(Input::NVJITLINK_INPUT_LIBRARY, name, bytes),
-                _ => link.add(Input::NVJITLINK_INPUT_OBJECT, name, bytes),
-            }?;
+        // SAFETY: the array has one C string, and the names and the bytes outlive the link.
+        unsafe {
+            let status = (self.0.nvJitLinkCreate)(&mut link.1, 1, options.pointers.as_mut_ptr());
+            link.check(status)?;
+            for ((_, bytes, kind), name) in inputs.iter().zip(&names.pointers) {
+                link.check((self.0.nvJitLinkAddData)(
+                    link.1,
+                    *kind,
+                    bytes.as_ptr().cast(),
+                    bytes.len(),
+                    *name,
+                ))?;
+            }
         }
         link.finish()
     }
 }
 
+/// nvJitLink would print a message, pick one, and report success.
+fn refuse_duplicates<'a>(cubins: impl Iterator<Item = &'a [u8]>) -> Result<()> {
+    let mut defined = HashSet::new();
+    for file in cubins.filter_map(|cubin| ElfFile64::<LittleEndian>::parse(cubin).ok()) {
+        let own = file
+            .symbols()
+            .filter(|it| it.is_global() && !it.is_weak() && it.section_index().is_some());
+        if let Some(name) = own
+            .filter_map(|it| it.name().ok())
+            .find(|name| !defined.insert(*name))
+        {
+            let message = format!(
+                "`{}` is defined in more than one of the linked sources",
+                KernelInfo::new(name, []).name()
+            );
+            return Err(Error::new(ErrorKind::Compile, message));
+        }
+    }
+    Ok(())
+}
+
 struct Link<'a>(&'a Api, nvJitLinkHandle);
 
 impl Link<'_> {
-    fn add(&self, kind: Input, name: &str, bytes: &[u8]) -> Result<()> {
-        let (name, data) = (c_string(name)?, bytes.as_ptr().cast());
-        // SAFETY: the handle is live, and the library copies the bytes.
-        let status =
-            unsafe { (self.0.nvJitLinkAddData)(self.1, kind, data, bytes.len(), name.as_ptr()) };
-        self.check(status)
-    }
-
     fn finish(self) -> Result<Vec<u8>> {
         let (Self(api, handle), mut length) = (&self, 0);
         // SAFETY: the handle is live, and the last call writes as many bytes as the one before gave.
@@ -107,12 +143,11 @@ impl Link<'_> {
         }
     }
 
-    /// Some releases report a name that is defined twice only in the log.
     fn check(&self, nvJitLinkResult(status): nvJitLinkResult) -> Result<()> {
-        let log = self.log();
-        if status == 0 && !log.contains("error") {
+        if status == 0 {
             return Ok(());
         }
+        let log = self.log();
         let undefined = log.split_once("Undefined reference to '");
         Err(
             match undefined.and_then(|(_, rest)| rest.split_once('\'')) {

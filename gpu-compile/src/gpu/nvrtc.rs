@@ -93,7 +93,9 @@ fn search(driver: Option<u32>) -> Search {
             format!("libnvrtc.so.{major}")
         }
     };
-    let names = majors.map(name).chain(["libnvrtc.so".to_owned()]);
+    let names = majors
+        .map(name)
+        .chain(cfg!(unix).then(|| "libnvrtc.so".to_owned()));
     Search::new("NVRTC", "GPU_NVRTC_LIBRARY")
         .vendor(Vendor::Nvidia)
         .names(names)
@@ -102,7 +104,7 @@ fn search(driver: Option<u32>) -> Search {
 /// The CUDA headers among the source's own folders, or installed with this NVRTC.
 fn toolkit_folder(library: &Path, folders: &[PathBuf]) -> Option<PathBuf> {
     let real = library.canonicalize().ok()?;
-    let installed = ["include", "../cuda_runtime/include"]
+    let installed = ["include", "../cuda_runtime/include", "../include"]
         .map(|folder| Some(real.parent()?.parent()?.join(folder)));
     let mut folders = folders
         .iter()
@@ -177,8 +179,12 @@ impl Nvrtc {
         }
 
         // NVRTC asks the loader for this by name, which fails in a wheel unless it is loaded already.
-        let builtins = Search::new("NVRTC's builtins", "GPU_NVRTC_BUILTINS_LIBRARY")
-            .names([format!("libnvrtc-builtins.so.{major}.{minor}")]);
+        let builtins = Search::new("NVRTC's builtins", "GPU_NVRTC_BUILTINS_LIBRARY").names([
+            match cfg!(windows) {
+                true => format!("nvrtc-builtins64_{major}{minor}.dll"),
+                false => format!("libnvrtc-builtins.so.{major}.{minor}"),
+            },
+        ]);
         // SAFETY: it is part of NVRTC. If it is elsewhere, NVRTC finds it or says so in its log.
         let _ = unsafe { builtins.beside(&library).open() };
         let arch = if exact {

@@ -94,6 +94,7 @@ impl Toolchain {
         translation: &Translation,
         target: &Target,
         role: Role<'_>,
+        describes: bool,
     ) -> Result<Built> {
         // The staged folder's name must not reach the image through `__FILE__`.
         const SOURCE: &str = "./__gpu_kernels.cpp";
@@ -140,7 +141,30 @@ impl Toolchain {
                 source,
             )
         };
-        if family == Family::Clang {
+        if describes {
+            let whole = if family == Family::Clang {
+                "-fstandalone-debug"
+            } else {
+                "-femit-class-debug-always"
+            };
+            // What is left out for the CPU's sake would have no types.
+            rewritten.inline_ptx = Default::default();
+            rewritten.names.functions.clear();
+            let linker = options::lld(&self.program)
+                .filter(|_| family == Family::Clang)
+                .map(|_| "-fuse-ld=lld");
+            let extra = last
+                .iter()
+                .copied()
+                .chain(["-O0", "-g", whole])
+                .chain(linker);
+            build(
+                PREPROCESSED,
+                &rewritten.text,
+                LINKED,
+                &Vec::from_iter(extra),
+            )?;
+        } else if family == Family::Clang {
             let module = build(PREPROCESSED, &rewritten.text, "-", &ir::OPTIONS)?;
             let module = ir::adapt(&String::from_utf8_lossy(&module), ir::Machine::Cpu);
             // Asked to link too, clang would start a second copy of itself, which takes 25 ms.

@@ -38,9 +38,9 @@ pub(super) struct Launches {
 }
 
 /// A function or a class.
-struct Unit<'i, 't, 'a> {
-    item: &'i Item<'t, 'a>,
-    scope: Vec<String>,
+pub(super) struct Unit<'i, 't, 'a> {
+    pub(super) item: &'i Item<'t, 'a>,
+    pub(super) scope: Vec<String>,
     /// The name that its template arguments follow.
     name: &'a str,
     parameters: Vec<Parameter<'t, 'a>>,
@@ -209,7 +209,10 @@ impl Launches {
     }
 }
 
-fn units<'i, 't, 'a>(code: &[Token<'a>], items: &'i [Item<'t, 'a>]) -> Vec<Unit<'i, 't, 'a>> {
+pub(super) fn units<'i, 't, 'a>(
+    code: &[Token<'a>],
+    items: &'i [Item<'t, 'a>],
+) -> Vec<Unit<'i, 't, 'a>> {
     let (mut units, mut scope, mut at) = (Vec::new(), Vec::new(), 0);
     for item in items {
         // Between declarations, there is only what opens and closes scopes.

@@ -194,6 +194,14 @@ pub(super) fn known(name: &str) -> Option<Known> {
     row.map(|&(origin, headers, _)| Known { origin, headers })
 }
 
+/// The well-known headers that have this name, in any folder.
+pub(super) fn names_ending_in(file: &str) -> impl Iterator<Item = &'static str> {
+    let names = KNOWN
+        .iter()
+        .flat_map(|(_, _, names)| names.split_ascii_whitespace());
+    names.filter(move |name| name.rsplit('/').next() == Some(file))
+}
+
 pub(super) fn headers() -> impl Iterator<Item = (&'static str, &'static str)> {
     HEADERS.iter().copied()
 }

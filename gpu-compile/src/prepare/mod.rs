@@ -22,10 +22,10 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 use std::fs;
 
-use gpu_image::{Image, ParamKind, Source, Target};
+use gpu_image::{Source, Target};
 use tempfile::TempDir;
 
-use crate::lex::{self, Lexed};
+use crate::lex;
 use crate::{Error, ErrorKind, Result, link};
 pub(crate) use gather::{Gathered, gather};
 pub(crate) use library::FINGERPRINT;
@@ -48,7 +48,6 @@ pub(crate) struct Translation<'a> {
     replaceable: Vec<String>,
     /// The included headers that only the toolkit has.
     nvidia_only: Vec<String>,
-    kinds: HashMap<String, Vec<ParamKind>>,
     /// Whether the source may have inline PTX.
     pub(crate) has_ptx: bool,
 }
@@ -61,7 +60,6 @@ impl<'a> Translation<'a> {
         edited: impl Iterator<Item = String>,
         (settings, defines): (&str, &str),
         survey: &Survey,
-        files: &[Lexed],
     ) -> Self {
         let (mut shield, file) = (survey.shield(), shown(source.file_name()));
         let defines = shield.track(&file, defines.to_owned());
@@ -108,7 +106,6 @@ impl<'a> Translation<'a> {
                 "#include <gpu/settings.h>\n{preamble}#include <gpu/definitions.h>\n{line}{body}"
             ),
             headers,
-            kinds: signatures::kinds(files, survey),
             has_ptx: survey.has_ptx,
             replaceable: from_cuda.map(|(&name, _)| name.to_owned()).collect(),
             nvidia_only: survey
@@ -146,14 +143,6 @@ impl<'a> Translation<'a> {
     /// Whether it includes a header that only NVIDIA's toolkit has.
     pub(crate) fn needs_toolkit(&self) -> bool {
         !self.nvidia_only.is_empty()
-    }
-
-    /// Adds what the source says of the parameters of its `extern "C"` kernels.
-    pub(crate) fn with_kinds(&self, mut image: Image) -> Image {
-        for (name, kinds) in &self.kinds {
-            image.learn_kinds(name, kinds);
-        }
-        image
     }
 
     /// Writes every file into a new, private folder.

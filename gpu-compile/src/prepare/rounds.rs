@@ -8,6 +8,7 @@ use super::items::{self, Kind};
 use super::launches::Launches;
 use super::reach::Macros;
 use super::repair::{File, Repairs};
+use super::signatures::Signatures;
 use super::survey::{self, Survey};
 use super::{Translation, definitions, instantiations, log, shown};
 use crate::lex::{self, Lexed, Lines};
@@ -51,6 +52,7 @@ struct Rounds<'r, 't, 'a> {
     definitions: (&'r str, &'r str),
     survey: &'r Survey<'a>,
     launches: Launches,
+    signatures: Signatures,
 }
 
 /// `source` must have been [gathered](super::gather).
@@ -81,15 +83,16 @@ pub(crate) fn build(
                 is_global && macros.is_device(item) && !item.is_immutable()
             })
     };
-    let mut words = lexed.iter().flat_map(Lexed::runs).flatten();
-    let mut launches = Launches::default();
-    if words.any(|token| token.text == "template")
-        && (extent == Extent::Launched || extent == Extent::Written && has_variables())
-    {
-        let mut expander = Expander::new(lexed.iter());
-        let texts = (lexed.iter().zip(&balanced)).map(|(file, code)| expander.text(file, &code.0));
-        launches = Launches::find(&texts.collect::<Vec<_>>());
-    }
+    let has = |word| (lexed.iter().flat_map(Lexed::runs).flatten()).any(|token| token.text == word);
+    let mut expander = Expander::new(lexed.iter());
+    let expanded = (lexed.iter().zip(&balanced)).map(|(file, code)| expander.text(file, &code.0));
+    let expanded: Vec<_> = expanded.collect();
+    let signatures = Signatures::find(&expanded, has("\"C\""));
+    let wants_launches = extent == Extent::Launched || extent == Extent::Written && has_variables();
+    let launches = match wants_launches && has("template") {
+        true => Launches::find(&expanded),
+        false => Launches::default(),
+    };
 
     let named = instantiations(source)?;
     let outside = format!("{settings}{defines}{named}{}", launches.requests());
@@ -107,6 +110,7 @@ pub(crate) fn build(
         definitions: (&settings, &defines),
         survey: &survey,
         launches,
+        signatures,
     };
     // A few programs mean something else in C++20, so that is only for those that need it.
     let [likely, other] = match survey.seems_cxx20() {
@@ -140,7 +144,6 @@ impl<'a> Rounds<'_, '_, 'a> {
             edited,
             self.definitions,
             self.survey,
-            self.lexed,
         );
         translation.standard = standard;
         translation.main += end;
@@ -149,7 +152,7 @@ impl<'a> Rounds<'_, '_, 'a> {
 
     fn run(&self, standard: &'static str, most: usize) -> Result<Built> {
         let macros = Macros::new(self.lexed.iter().chain([self.outside]));
-        let mut launches = self.launches.clone();
+        let (mut launches, mut signatures) = (self.launches.clone(), self.signatures.clone());
         let repair = || {
             let wanted = self.source.instantiations().iter().map(|name| stem(name));
             Repairs::new(
@@ -165,7 +168,10 @@ impl<'a> Rounds<'_, '_, 'a> {
         let mut failed: Option<(_, Translation, Error)> = None;
         for round in 1.. {
             let edits = (repairs.as_ref()).map_or_else(untouched, |it| it.edits(PADDINGS[0]));
-            let input = (edits, launches.requests());
+            let input = (
+                edits,
+                launches.requests() + &signatures.requests(self.source.instantiations()),
+            );
             if failed.as_ref().is_none_or(|failed| failed.0 != input) {
                 let translation = self.translate(standard, &input.0, &input.1);
                 match (self.compile)(&translation) {
@@ -197,7 +203,8 @@ impl<'a> Rounds<'_, '_, 'a> {
             let log = failed.as_ref().map(|failed| failed.2.to_string());
             let log = log.unwrap_or_default();
             match &mut repairs {
-                _ if round == most => break,
+                _ if signatures.drop_failed(&log) => {}
+                _ if round >= most => break,
                 None => repairs = Some(repair()),
                 Some(repairs) => {
                     let changed = launches.drop_misnamed(&log)
@@ -288,7 +295,7 @@ impl<'a> Rounds<'_, '_, 'a> {
             {
                 image = image.with_omission(stem(name), reason);
             }
-            image
+            self.signatures.label(image)
         };
         images.into_iter().map(annotate).collect()
     }

@@ -1,97 +1,148 @@
-//! Reads which parameters are floats and which are integers from how kernels are declared.
+//! What an image would not say of its kernels' parameters.
 //!
-//! An AMD code object records only sizes, and an `extern "C"` kernel has no mangled name to tell
-//! the rest. A kind is given only where no macro or alias could make the spelling mean otherwise.
+//! The symbol of an `extern "C"` kernel has no types, so the compiler is asked to put them in the
+//! symbol of a variable, which `gpu-image` reads. Names serve only messages, and are read from the text.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Write;
 
-use gpu_image::ParamKind;
+use gpu_image::{Image, TYPE_OF, stem};
 
-use super::survey::Survey;
+use super::deduce::list;
+use super::items::{self, Item, Shapes};
+use super::{launches, log};
 use crate::lex::{Lexed, Token, group_end, text_at};
 
-const FLOATS: &[&str] = &["float", "double"];
-const KEYWORDS: &[&str] = &["signed", "unsigned", "char", "short", "int", "long"];
-const ALIASES: &[&str] = &[
-    "size_t",
-    "ptrdiff_t",
-    "uint",
-    "int8_t",
-    "uint8_t",
-    "int16_t",
-    "uint16_t",
-    "int32_t",
-    "uint32_t",
-    "int64_t",
-    "uint64_t",
-];
+/// The file that errors in the requests point into.
+const FILE: &str = "<signatures>";
 
-/// The kinds of each plainly declared kernel's parameters, by its name.
-pub(super) fn kinds(files: &[Lexed], survey: &Survey) -> HashMap<String, Vec<ParamKind>> {
-    let mut kernels: HashMap<String, Vec<ParamKind>> = HashMap::new();
-    for file in files {
-        let is_marker = |&at: &usize| file.code[at].text == "__global__";
-        let markers: Vec<_> = (0..file.code.len()).filter(is_marker).collect();
-        for (index, &marker) in markers.iter().enumerate() {
-            // A list that is never closed must not be read past the next kernel.
-            let code = &file.code[..*markers.get(index + 1).unwrap_or(&file.code.len())];
-            let Some(open) = parameter_list(code, marker) else {
-                continue;
-            };
-            let (name, end) = (code[open - 1].text, group_end(code, open));
-            let next_directive = file
-                .directives
-                .partition_point(|directive| directive.position <= open);
-            let conditional = file
-                .directives
-                .get(next_directive)
-                .is_some_and(|directive| directive.position < end);
-            let parameters =
-                code[open + 1..(end - 1).max(open + 1)].split(|token| token.text == ",");
-            let mut kinds: Vec<_> = parameters
-                .map(|parameter| kind(parameter, survey))
-                .collect();
-            // Conditions are not evaluated, so every declaration of the name must agree.
-            if conditional
-                || survey.is_macro(name)
-                || kernels.get(name).is_some_and(|earlier| *earlier != kinds)
-            {
-                kinds.clear();
+/// Gives a pointer to the function, or `void` if the name is of something else, or is ambiguous.
+const FINDER: &str = "template <class __T, class... __A> auto __gpu_function(__T, void (*__f)(__A...)) -> decltype(__f);
+namespace __gpu_absent {} using namespace __gpu_absent;";
+
+#[derive(Clone, Default)]
+pub(super) struct Signatures {
+    /// What opens each kernel's namespaces, and its name. Conditions are not evaluated, so some may not exist.
+    asked: BTreeSet<(Vec<String>, String)>,
+    /// By kernel, each list of names that a declaration has.
+    names: BTreeMap<String, BTreeSet<Vec<String>>>,
+}
+
+impl Signatures {
+    /// `texts` are the source's files, [expanded](super::expand).
+    pub(super) fn find(texts: &[String], has_c_linkage: bool) -> Self {
+        let mut found = Self::default();
+        for code in texts
+            .iter()
+            .filter(|text| text.contains("__global__"))
+            .map(|text| Lexed::new(text).code)
+        {
+            let items = items::split(&code, &Shapes::new());
+            for unit in launches::units(&code, &items) {
+                let (item, mut scope) = (unit.item, unit.scope);
+                let Some(&name) = item
+                    .names
+                    .last()
+                    .filter(|_| item.is_kernel() && item.is_definition())
+                else {
+                    continue;
+                };
+                found
+                    .names
+                    .entry(name.into())
+                    .or_default()
+                    .insert(names(item));
+                scope.retain(|opening| opening.contains("namespace"));
+                if has_c_linkage && !item.has("template") && !item.is_qualified() {
+                    found.asked.insert((scope, name.into()));
+                }
             }
-            kernels.insert(name.to_owned(), kinds);
+        }
+        found
+    }
+
+    /// The text that ends the source. A name that is not declared finds a stand-in. `wanted` are named
+    /// later still, and so must have none.
+    pub(super) fn requests(&self, wanted: &[String]) -> String {
+        let mut text = String::new();
+        for (scope, name) in &self.asked {
+            if wanted.iter().all(|wanted| stem(wanted) != name) {
+                let _ = writeln!(
+                    text,
+                    "#undef {name}\nnamespace __gpu_absent {{ extern char {name}; }}"
+                );
+            }
+            let (open, close) = (scope.concat(), "}".repeat(scope.len()));
+            let (root, variable) = (
+                if scope.is_empty() { "::" } else { "" },
+                format!("{TYPE_OF}{name}"),
+            );
+            let _ = writeln!(
+                text,
+                "{open} template <class __T> auto __gpu_find_{name}(__T __t) -> decltype(__gpu_function(__t, &{root}{name})); \
+                 void __gpu_find_{name}(...); template <class __T> __device__ char {variable}; \
+                 template __device__ char {variable}<decltype(__gpu_find_{name}(0))>; {close}"
+            );
+        }
+        match text.is_empty() {
+            true => text,
+            false => format!("\n#line 1 \"{FILE}\"\n{FINDER}\n{text}"),
         }
     }
-    kernels
+
+    /// Does without the requests if they are what failed. Returns whether anything changed.
+    pub(super) fn drop_failed(&mut self, log: &str) -> bool {
+        let is_ours = log::entries(log)
+            .find(log::Entry::is_error)
+            .is_some_and(|first| first.file == FILE);
+        is_ours && !std::mem::take(&mut self.asked).is_empty()
+    }
+
+    /// Adds the names, where only one declaration can be meant.
+    pub(super) fn label(&self, image: Image) -> Image {
+        let kernels = image
+            .kernels()
+            .iter()
+            .map(|it| (stem(it.name()).to_owned(), it.params().len()));
+        kernels
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .fold(image, |image, (kernel, count)| {
+                let all = self.names.get(&kernel).into_iter().flatten();
+                match Vec::from_iter(all.filter(|names| names.len() == count))[..] {
+                    [names] if count > 0 => image.with_param_names(&kernel, names),
+                    _ => image,
+                }
+            })
+    }
 }
 
-/// The position of the `(` after the name of the kernel whose `__global__` is at `marker`.
-fn parameter_list(code: &[Token], marker: usize) -> Option<usize> {
-    let mut at = marker + 1;
-    loop {
-        at = match (text_at(code, at), text_at(code, at + 1)) {
-            ("void", _) => at + 1,
-            ("__launch_bounds__", "(") => group_end(code, at + 1),
-            (_, "(") => return Some(at + 1),
-            _ => return None,
+/// A parameter with no name gets an empty one.
+fn names(kernel: &Item) -> Vec<String> {
+    const TYPES: &str = "void bool char short int long float double signed unsigned";
+    const QUALIFIERS: &str =
+        "const volatile struct class enum union typename __restrict__ __restrict __grid_constant__";
+    let is_in = |words: &str, token: &Token| words.split(' ').any(|word| word == token.text);
+    let name = |parameter: &[Token]| {
+        let head = parameter
+            .split(|token| matches!(token.text, "=" | "["))
+            .next()?;
+        let words: Vec<_> = head
+            .iter()
+            .filter(|token| !is_in(QUALIFIERS, token))
+            .collect();
+        let [.., before, last] = words[..] else {
+            return None;
         };
-    }
-}
-
-fn kind(parameter: &[Token], survey: &Survey) -> ParamKind {
-    let words: Vec<_> = parameter
-        .iter()
-        .filter(|token| token.text != "const")
-        .collect();
-    let Some((name, spelled)) = words.split_last() else {
-        return ParamKind::Unknown;
+        (last.is_identifier() && !is_in(TYPES, last) && before.text != "::")
+            .then(|| last.text.to_owned())
     };
-    if !name.is_identifier() || words.iter().any(|word| survey.is_macro(word.text)) {
-        return ParamKind::Unknown;
-    }
-    match spelled {
-        [only] if FLOATS.contains(&only.text) => ParamKind::Float,
-        [only] if ALIASES.contains(&only.text) && !survey.declares(only.text) => ParamKind::Integer,
-        [_, ..] if spelled.iter().all(|word| KEYWORDS.contains(&word.text)) => ParamKind::Integer,
-        _ => ParamKind::Unknown,
-    }
+    let (code, open) = (kernel.tokens, kernel.name + 1);
+    let inside = code
+        .get(open + 1..group_end(code, open).saturating_sub(1))
+        .filter(|_| text_at(code, open) == "(");
+    let parameters = inside.map(list).unwrap_or_default().into_iter();
+    parameters
+        .map(|parameter| name(parameter).unwrap_or_default())
+        .collect()
 }

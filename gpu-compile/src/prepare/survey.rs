@@ -43,17 +43,28 @@ impl<'a> Survey<'a> {
                 .macros
                 .extend(file.macros().map(|definition| definition.name));
             file.runs().for_each(|run| survey.read(run));
+            // As in `#include STANDARD_HEADER(utility)`.
+            let computed = file
+                .directives
+                .iter()
+                .filter(|it| it.name == "include" && text_at(&it.operands, 1) == "(");
+            let names = computed.flat_map(|it| library::names_ending_in(text_at(&it.operands, 2)));
+            survey
+                .includes
+                .extend(names.filter_map(|name| Some((name, library::known(name)?))));
         }
         survey
     }
 
     fn read(&mut self, tokens: &[Token<'a>]) {
-        let (mut in_typedef, mut depth) = (false, 0);
+        let (mut in_typedef, mut depth, mut angles) = (false, 0, 0);
         for (at, token) in tokens.iter().enumerate() {
             depth += i32::from(token.text == "{") - i32::from(token.text == "}");
             self.has_heap |=
                 depth == 0 && token.text == "operator" && text_at(tokens, at + 1) == "new";
             in_typedef = (in_typedef || token.text == "typedef") && token.text != ";";
+            angles = i32::from(in_typedef)
+                * (angles + i32::from(token.text == "<") - i32::from(token.text == ">"));
             if !token.is_identifier() {
                 continue;
             }
@@ -62,7 +73,8 @@ impl<'a> Survey<'a> {
             let (before, next) = (text_at(tokens, at.wrapping_sub(1)), text_at(tokens, at + 1));
             let defined = matches!(next, "{" | ":")
                 && matches!(before, "struct" | "class" | "namespace" | ")");
-            if defined || next == "=" || (in_typedef && matches!(next, ";" | ",")) {
+            if defined || next == "=" || (in_typedef && (next == ";" || next == "," && angles == 0))
+            {
                 self.declared.insert(token.text);
             }
         }
@@ -75,14 +87,6 @@ impl<'a> Survey<'a> {
             || ["concepts", "compare"]
                 .iter()
                 .any(|name| self.includes.contains_key(name))
-    }
-
-    pub(super) fn is_macro(&self, name: &str) -> bool {
-        self.macros.contains(name)
-    }
-
-    pub(super) fn declares(&self, name: &str) -> bool {
-        self.declared.contains(name)
     }
 
     /// The prelude, less the names that the source has its own meaning for, and the headers that

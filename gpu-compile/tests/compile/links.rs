@@ -146,7 +146,7 @@ fn a_kernel_links_with_nvshmems_real_device_library() {
     let Some(folder) = std::env::var_os("GPU_TEST_NVSHMEM").map(PathBuf::from) else {
         skip!("the lane `compilers` supplies NVSHMEM")
     };
-    let text = "#include <nvshmem.h>\n#include <nvshmemx.h>
+    let text = "#include <nvshmem.h>
         __global__ void k(int* x) { nvshmem_int_p(x, nvshmem_my_pe(), 1); nvshmem_barrier_all(); }";
     let source = Source::new(text).include_dir(folder.join("../include"));
     let compiler = Compiler::new("sm_90a".parse().unwrap());

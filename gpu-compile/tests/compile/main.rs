@@ -17,6 +17,8 @@ mod launches;
 mod links;
 mod meaning;
 mod sources;
+#[cfg(feature = "typed")]
+mod typed;
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use bytemuck::{NoUninit, Pod};
 
 use super::view::{AsView, AsViewMut, View, ViewMut};
-use crate::launch::{Arg, ArgList, Class, MemoryArg, ValueType};
+use crate::launch::{Arg, ArgList, Class, MemoryArg, ValueType, float_of};
 use crate::order::Access;
 
 /// One argument of a kernel:
@@ -179,7 +179,7 @@ macro_rules! memory_args {
         impl<'a, 'b: 'a, T: Pod, $($generics)*> BufferArg<'a, T> for $ty {
             fn into_memory(self) -> MemoryArg<'a> {
                 let $this = self;
-                MemoryArg { span: $stored.span, access: Access::$access }
+                MemoryArg { span: $stored.span, access: Access::$access, float: float_of::<T>() }
             }
         }
 
@@ -188,7 +188,7 @@ macro_rules! memory_args {
             #[inline]
             fn lend(&mut self) -> Arg<'_> {
                 let $this = self;
-                Arg::memory(MemoryArg { span: $lent.span, access: Access::$access })
+                Arg::memory(MemoryArg { span: $lent.span, access: Access::$access, float: float_of::<T>() })
             }
 
             fn store(self, _: &mut Vec<u8>) -> Stored<'a> {

@@ -31,11 +31,11 @@ impl Device {
                 Err(error) => tried.push(format!("{}: {error}", backend.0)),
             }
         }
-        Err(Error::new(
-            ErrorKind::NoDevice,
-            "found no device, and the `cpu` feature is off",
-        )
-        .with_log(tried.join("\n")))
+        let message = match cfg!(target_os = "linux") {
+            true => "found no device, and the `cpu` feature is off",
+            false => "found no GPU, and the CPU device is available only on Linux",
+        };
+        Err(Error::new(ErrorKind::NoDevice, message).with_log(tried.join("\n")))
     }
 
     /// Opens `cuda`, `hip`, `offload` or `cpu`, with an optional index as in `hip:1`. Without one,
@@ -78,6 +78,7 @@ impl Device {
 fn built_in(name: &str) -> Result<&'static BuiltIn> {
     let name = name.trim().to_ascii_lowercase();
     BUILT_IN.iter().find(|backend| backend.0 == name).ok_or_else(|| match BACKENDS.contains(&name.as_str()) {
+        true if BACKENDS[2..].contains(&name.as_str()) && !cfg!(target_os = "linux") => Error::new(ErrorKind::NoDevice, format!("the {name} back end is available only on Linux")),
         true => Error::new(ErrorKind::NoDevice, format!("this program was built without gpu-core's `{name}` feature")),
         false => Error::invalid(format!("{name:?} is not a back end: use one of {}, with an optional index as in \"cuda:0\"", BACKENDS.join(", "))),
     })

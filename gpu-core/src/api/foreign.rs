@@ -131,7 +131,7 @@ impl Stream {
     /// # Ok::<(), gpu_core::Error>(())
     /// ```
     pub fn declare<'a, T>(&self, buffer: impl BufferArg<'a, T>) -> Result<()> {
-        let MemoryArg { span, access } = buffer.into_memory();
+        let MemoryArg { span, access, .. } = buffer.into_memory();
         self.shared().must_own(span.device(), "the buffer")?;
         let uses = [span.used(access)].into_iter();
         self.queue().submit(Operation::Declare, uses).map(drop)

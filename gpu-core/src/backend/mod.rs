@@ -10,13 +10,13 @@ pub(crate) mod info;
 mod interface;
 mod types;
 
-#[cfg(feature = "cpu")]
+#[cfg(all(feature = "cpu", target_os = "linux"))]
 mod cpu;
 #[cfg(feature = "cuda")]
 mod cuda;
 #[cfg(feature = "hip")]
 mod hip;
-#[cfg(feature = "offload")]
+#[cfg(all(feature = "offload", target_os = "linux"))]
 mod offload;
 
 pub use interface::Backend;
@@ -40,8 +40,8 @@ pub(crate) const BUILT_IN: &[BuiltIn] = &[
     ("cuda", cuda::count, cuda::open),
     #[cfg(feature = "hip")]
     ("hip", hip::count, hip::open),
-    #[cfg(feature = "offload")]
+    #[cfg(all(feature = "offload", target_os = "linux"))]
     ("offload", offload::count, offload::open),
-    #[cfg(feature = "cpu")]
+    #[cfg(all(feature = "cpu", target_os = "linux"))]
     ("cpu", cpu::count, cpu::open),
 ];

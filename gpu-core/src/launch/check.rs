@@ -6,7 +6,7 @@ use gpu_image::Param;
 
 use super::config::{LaunchConfig, Threads};
 use super::kernel::Loaded;
-use super::list::{Arg, ArgList, Class, Slot, ValueType};
+use super::list::{Arg, ArgList, Class, ValueType};
 use crate::memory::Shared;
 use crate::queue::Shape;
 use crate::{Error, Result};
@@ -196,13 +196,22 @@ fn explain(kernel: &Loaded, args: ArgList<'_>) -> Result<()> {
         );
     }
     for (index, (param, arg)) in params.iter().zip(args.passed()).enumerate() {
-        if !Slot::new(param).takes(arg) {
+        if kernel.slots[index].takes(arg) {
+            continue;
+        }
+        let (info, image) = (&kernel.code.info, &kernel.module.image);
+        let name =
+            (image.param_name(info, index)).map_or(String::new(), |name| format!(", `{name}`,"));
+        if let (Some(wanted), Some(given)) = (info.pointee(index), arg.float()) {
             refuse!(
-                "parameter {index} is {}, but the argument is {}",
-                parameter(param),
-                argument(arg)
+                "parameter {index}{name} points to {wanted}, but the argument is a buffer of {given}; `cast` it if that is meant"
             );
         }
+        refuse!(
+            "parameter {index}{name} is {}, but the argument is {}",
+            parameter(param),
+            argument(arg)
+        );
     }
     args.must_be_on(&kernel.module.device)
 }

@@ -52,7 +52,8 @@ impl Loaded {
         }
         let block = most.min(own.block[0]);
         let blocks = (own.threads_per_axis / u64::from(block.max(1))).min(own.grid[0].into());
-        let slots: Box<[Slot]> = params.iter().map(Slot::new).collect();
+        let slot = |(index, param)| Slot::new(param, info.pointee(index));
+        let slots: Box<[Slot]> = params.iter().enumerate().map(slot).collect();
         let spread = info
             .spread()
             .map(|spread| Self::new(module, spread).map(Box::new));

@@ -4,7 +4,7 @@
 
 use std::any::{TypeId, type_name};
 
-use gpu_image::{Param, ParamKind};
+use gpu_image::{Float, Param, ParamKind};
 
 use crate::Result;
 use crate::memory::{Shared, Span};
@@ -44,6 +44,18 @@ impl ValueType {
     }
 }
 
+/// By name, which serves every version of the `half` crate. It is worked out when it is compiled.
+#[inline(always)]
+pub(crate) fn float_of<T>() -> Option<Float> {
+    match type_name::<T>() {
+        "half::binary16::f16" => Some(Float::F16),
+        "half::bfloat::bf16" => Some(Float::Bf16),
+        "f32" => Some(Float::F32),
+        "f64" => Some(Float::F64),
+        _ => None,
+    }
+}
+
 /// A parameter, as checking and packing need it.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Slot {
@@ -51,10 +63,12 @@ pub(crate) struct Slot {
     pub(super) size: usize,
     /// The [`Class`]es that it takes.
     pub(super) takes: u8,
+    /// The [`Float`]s whose buffers it refuses.
+    pub(super) refused_floats: u8,
 }
 
 impl Slot {
-    pub fn new(param: &Param) -> Self {
+    pub fn new(param: &Param, pointee: Option<Float>) -> Self {
         let refused = match param.kind() {
             ParamKind::Float => &[Class::Integer, Class::Address, Class::Buffer][..],
             ParamKind::Integer => &[Class::Float, Class::Buffer],
@@ -64,6 +78,7 @@ impl Slot {
         Self {
             offset: param.offset(),
             size: param.size(),
+            refused_floats: pointee.map_or(0, |own| 0xf & !(own as u8)),
             takes: refused
                 .iter()
                 .fold(u8::MAX, |takes, class| takes & !(*class as u8)),
@@ -72,7 +87,9 @@ impl Slot {
 
     #[inline]
     pub fn takes(&self, arg: &Arg<'_>) -> bool {
-        (self.size == arg.size) & (self.takes & arg.ty.0 as u8 != 0)
+        (self.size == arg.size)
+            & (self.takes & arg.ty.0 as u8 != 0)
+            & (self.refused_floats & arg.float_bit() == 0)
     }
 }
 
@@ -81,6 +98,8 @@ impl Slot {
 pub struct MemoryArg<'a> {
     pub(crate) span: Span<'a>,
     pub(crate) access: Access,
+    /// Its elements, if they are floats.
+    pub(crate) float: Option<Float>,
 }
 
 #[derive(Clone, Copy)]
@@ -119,6 +138,16 @@ impl<'a> Arg<'a> {
             large: &[],
             memory: Some(memory),
         }
+    }
+
+    #[inline(always)]
+    pub(super) fn float(&self) -> Option<Float> {
+        self.memory?.float
+    }
+
+    #[inline(always)]
+    pub(super) fn float_bit(&self) -> u8 {
+        self.float().map_or(0, |float| float as u8)
     }
 
     #[inline]

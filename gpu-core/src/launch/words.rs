@@ -15,6 +15,7 @@ const MOST: usize = 16;
 pub(crate) struct Outline {
     sizes: u64,
     refused_classes: u64,
+    refused_floats: u64,
 }
 
 impl Outline {
@@ -22,36 +23,41 @@ impl Outline {
     const OTHER: Self = Self {
         sizes: u64::MAX,
         refused_classes: 0,
+        refused_floats: 0,
     };
 
     pub fn new(slots: &[Slot]) -> Self {
-        let (mut sizes, mut refused_classes, mut end) = (0, 0, 0usize);
+        let (mut sizes, mut refused_classes, mut refused_floats, mut end) = (0, 0, 0, 0usize);
         for (index, slot) in slots.iter().enumerate() {
             if !is_word(index, slot.size) || slot.offset != end.next_multiple_of(slot.size) {
                 return Self::OTHER;
             }
             sizes |= (slot.size as u64) << (4 * index);
             refused_classes |= u64::from(!slot.takes & 0xf) << (4 * index);
+            refused_floats |= u64::from(slot.refused_floats) << (4 * index);
             end = slot.offset + slot.size;
         }
         Self {
             sizes,
             refused_classes,
+            refused_floats,
         }
     }
 
     /// True only if every slot takes its argument.
     #[inline(always)]
     pub fn takes(self, args: ArgList<'_>) -> bool {
-        let (mut sizes, mut classes) = (0, 0);
+        let (mut sizes, mut classes, mut floats) = (0, 0, 0);
         for (index, arg) in args.passed().iter().enumerate() {
             if !is_word(index, arg.size) {
                 return false;
             }
             sizes |= (arg.size as u64) << (4 * index);
             classes |= (arg.ty.0 as u64 & 0xf) << (4 * index);
+            floats |= u64::from(arg.float_bit()) << (4 * index);
         }
-        sizes == self.sizes && classes & self.refused_classes == 0
+        sizes == self.sizes
+            && (classes & self.refused_classes) | (floats & self.refused_floats) == 0
     }
 }
 
@@ -144,7 +150,7 @@ mod tests {
                 (Vec::new(), Vec::new(), 0usize, pairs.len() <= 16);
             for (size, gap, kind, class, value) in &pairs {
                 let offset = end.next_multiple_of(*size) + gap;
-                slots.push(Slot::new(&Param::new(offset, *size, KINDS[*kind])));
+                slots.push(Slot::new(&Param::new(offset, *size, KINDS[*kind]), None));
                 all.push(Arg::value(value, ValueType(CLASSES[*class], || "value")));
                 usual &= *gap == 0 && [1, 2, 4, 8].contains(size);
                 end = offset + size;

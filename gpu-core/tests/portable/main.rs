@@ -33,6 +33,7 @@ mod halves;
 mod integers;
 mod links;
 mod math;
+mod parameters;
 mod sources;
 mod templates;
 mod warps;

@@ -3,7 +3,7 @@ use std::fmt;
 use cpp_demangle::{DemangleOptions, Symbol};
 
 use super::screen::is_tame;
-use crate::{Param, ParamKind};
+use crate::{Float, Param, ParamKind};
 
 /// A C++ symbol as it was written.
 pub(crate) struct Demangled {
@@ -43,6 +43,20 @@ pub(crate) fn demangle(symbol: &str) -> Option<Demangled> {
     })
 }
 
+/// The signature of the kernel `name`, from the symbol of its [`TYPE_OF`](super::TYPE_OF).
+pub(crate) fn demangle_type(name: &str, symbol: &str) -> Option<Demangled> {
+    let variable = demangle(symbol)?.name;
+    let function = variable
+        .strip_suffix('>')?
+        .trim_end()
+        .trim_end_matches(" noexcept");
+    Some(Demangled {
+        name: name.into(),
+        param_list: function[param_list_start(function)?..].into(),
+        may_have_pack: false,
+    })
+}
+
 struct Bounded {
     text: String,
     limit: usize,
@@ -73,8 +87,9 @@ fn param_list_start(signature: &str) -> Option<usize> {
 }
 
 impl Demangled {
-    /// The kind of each of `params`, or nothing if the C++ types do not line up with them.
-    pub fn kinds(&self, params: &[Param]) -> Vec<ParamKind> {
+    /// For each of `params`, its kind and the float that it points to. Nothing if the C++ types do not
+    /// line up with them.
+    pub fn kinds(&self, params: &[Param]) -> (Vec<ParamKind>, Vec<Option<Float>>) {
         let list = self
             .param_list
             .strip_prefix('(')
@@ -86,17 +101,27 @@ impl Demangled {
         });
         let types: Vec<_> = types.collect();
         if self.may_have_pack || depth != 0 || types.len() != params.len() {
-            return Vec::new();
+            return Default::default();
         }
         types
             .iter()
             .zip(params)
-            .map(|(name, param)| kind_of(name, param.size()))
+            .map(|(name, param)| (kind_of(name, param.size()), pointee(name)))
             .collect()
     }
 }
 
-fn kind_of(type_name: &str, size: usize) -> ParamKind {
+fn pointee(type_name: &str) -> Option<Float> {
+    match unqualified(unqualified(type_name).strip_suffix('*')?) {
+        "__half" | "c10::Half" => Some(Float::F16),
+        "__nv_bfloat16" | "__hip_bfloat16" | "c10::BFloat16" => Some(Float::Bf16),
+        "float" => Some(Float::F32),
+        "double" => Some(Float::F64),
+        _ => None,
+    }
+}
+
+fn unqualified(type_name: &str) -> &str {
     let mut name = type_name.trim();
     while let Some(rest) = [" const", " volatile", " restrict"]
         .iter()
@@ -104,6 +129,11 @@ fn kind_of(type_name: &str, size: usize) -> ParamKind {
     {
         name = rest;
     }
+    name
+}
+
+fn kind_of(type_name: &str, size: usize) -> ParamKind {
+    let name = unqualified(type_name);
     match (name.strip_prefix("unsigned ").unwrap_or(name), size) {
         ("float", 4) | ("double", 8) => ParamKind::Float,
         ("bool" | "char" | "signed char", 1)

@@ -1,31 +1,17 @@
 //! Wide 3 × 3 convolutions as 16 matrix products, through the transforms of `winograd.cu`.
 
-use bytemuck::{Pod, Zeroable};
-use gpu_core::{AsView, AsViewMut, Buffer, Result, Stream};
+use gpu_core::{Buffer, Result, Stream};
 
 use super::shape::Convolution;
+use crate::code::once;
 use crate::product::Buffers;
+use crate::typed::winograd::{self as typed, Patches};
 use crate::{Gemm, Kernels, Path, grid};
 
 const MATRICES: usize = 16;
 /// The elements of the transformed filter, and of one run's transformed input and output together:
 /// 128 MiB each.
 const MAX_SCRATCH: usize = 1 << 25;
-
-/// Mirrors `Patches` in `winograd.cu`.
-#[repr(C)]
-#[derive(Clone, Copy, Pod, Zeroable)]
-struct Patches {
-    first: u32,
-    count: u32,
-    leading: u32,
-    down: u32,
-    across: u32,
-    planes: u32,
-    height: u32,
-    width: u32,
-    padding: [u32; 2],
-}
 
 /// The patches of 2 × 2 outputs: down and across one image, and in all.
 fn patches(conv: &Convolution) -> [usize; 3] {
@@ -91,17 +77,20 @@ impl Scratch {
         conv: &Convolution,
         accumulate: bool,
     ) -> Result<()> {
-        let code = kernels.0.bundles.winograd.on(kernels.device())?;
-        let transform = |what| code.kernel(["transform_", what]);
+        let code = once(&kernels.0.bundles.winograd, || {
+            typed::Kernels::load(kernels.device())
+        })?;
         let ([filters, channels, ..], [down, across, total]) = (conv.filter, patches(conv));
         let [images, weights] = buffers.inputs;
         let pairs = (filters * channels) as u32;
         // SAFETY: there are 9 weights and room for 16 values for each pair of a filter and a channel.
         unsafe {
-            stream.launch(
-                transform("filter")?,
+            code.transform_filter(
+                stream,
                 grid::linear(pairs),
-                (&mut self.filter, weights, pairs),
+                &mut self.filter,
+                weights,
+                pairs,
             )?
         };
 
@@ -117,7 +106,8 @@ impl Scratch {
                     planes: planes as u32,
                     height: height as u32,
                     width: width as u32,
-                    padding: padding.map(|side| side as u32),
+                    padding_y: padding[0] as u32,
+                    padding_x: padding[1] as u32,
                 };
                 (grid::linear((planes * count) as u32), patches)
             };
@@ -129,19 +119,16 @@ impl Scratch {
                 .path(Path::Portable);
             // SAFETY: the patches lie in the checked images, and the matrices have a column for each.
             unsafe {
-                stream.launch(
-                    transform("input")?,
-                    input_grid,
-                    (&mut self.input, images, input),
-                )?;
+                code.transform_input(stream, input_grid, &mut self.input, images, input)?;
                 kernels.sgemm(stream, &mut self.output, &self.filter, &self.input, &gemm)?;
-                let arguments = (
-                    buffers.out.as_view_mut(),
-                    self.output.as_view(),
+                code.transform_output(
+                    stream,
+                    output_grid,
+                    &mut buffers.out,
+                    &self.output,
                     output,
-                    u32::from(accumulate),
-                );
-                stream.launch(transform("output")?, output_grid, arguments)?;
+                    accumulate.into(),
+                )?;
             }
         }
         Ok(())

@@ -194,7 +194,9 @@ impl Kernel {
         // A type such as `__half` can mangle differently on the CPU.
         let kernel = library
             .kernel(info.symbol())
-            .or_else(|_| library.kernel(info.name()));
+            .or_else(|_| library.kernel(info.name()))
+            // Whether a SHMEM library has initialised it is the business of the module above.
+            .inspect(|kernel| _ = kernel.raw_module());
         kernel.map_err(|error| error.to_string())
     }
 }

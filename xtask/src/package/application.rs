@@ -3,6 +3,10 @@
 use gpu_core::Device;
 use gpu_kernels::Kernels;
 
+mod own {
+    include!(concat!(env!("OUT_DIR"), "/own.rs"));
+}
+
 fn main() -> gpu_core::Result<()> {
     // No vendor library can be found, and a panic would abort.
     for backend in ["cuda", "hip", "offload"] {
@@ -32,7 +36,16 @@ fn main() -> gpu_core::Result<()> {
             (&mut count,),
         )?
     };
-    assert_eq!(stream.download(&count)?, [96]);
+    // SAFETY: as above.
+    unsafe {
+        own::Kernels::load(&device)?.scale(
+            &stream,
+            gpu_core::LaunchConfig::new(1, 1),
+            &mut count,
+            2,
+        )?
+    };
+    assert_eq!(stream.download(&count)?, [192]);
     println!("the results are right");
     Ok(())
 }

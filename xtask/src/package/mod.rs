@@ -8,6 +8,10 @@ use serde_json::Value;
 use xshell::{Shell, TempDir, cmd};
 
 const APPLICATION: &str = include_str!("application.rs");
+const BUILD_SCRIPT: &str = r#"fn main() -> gpu_compile::Result<()> {
+    let source = gpu_compile::Source::new("__global__ void scale(unsigned* x, unsigned by) { *x *= by; }");
+    gpu_compile::Build::new().source(source).targets([gpu_compile::Target::host()]).typed(true).compile("own")
+}"#;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -126,7 +130,7 @@ impl Outside {
     fn git(&self) -> Result<()> {
         let source = format!("{{ git = {} }}", quoted(self.url()));
         self.write_application(&format!(
-            "[dependencies]\ngpu-core = {source}\ngpu-kernels = {source}\n"
+            "[dependencies]\ngpu-core = {source}\ngpu-kernels = {source}\n[build-dependencies]\ngpu-compile = {source}\n"
         ))?;
         self.run_application("git+file://")
     }
@@ -175,6 +179,7 @@ impl Outside {
                 patches += &format!("{name} = {{ path = {} }}\n", quoted(path.display()));
             }
         }
+        manifest += "[build-dependencies]\ngpu-compile = \"*\"\n";
         self.write_application(&(manifest + &patches))?;
         self.run_application(&unpacked.display().to_string())
     }
@@ -206,6 +211,7 @@ impl Outside {
         self.sh
             .write_file("application/Cargo.toml", [header, dependencies].concat())?;
         self.sh.write_file("application/src/main.rs", APPLICATION)?;
+        self.sh.write_file("application/build.rs", BUILD_SCRIPT)?;
         // Another crate's new release must not be able to fail the check.
         Ok(self
             .sh

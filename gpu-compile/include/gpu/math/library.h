@@ -54,7 +54,7 @@ __GPU_EXACT(sqrt)
 #if defined(__x86_64__) && defined(__GPU_CPU)
 namespace __gpu {
 __GPU_FN bool is_negative(float x) { return bits<int>(x) < 0; }
-__GPU_FN bool is_negative(double x) { return bits<long>(x) < 0; }
+__GPU_FN bool is_negative(double x) { return bits<long long>(x) < 0; }
 }
 // The builtins would be calls to libm, which stop a loop from being vectorised.
 // As on a GPU, -0 is less than +0.

@@ -9,5 +9,5 @@ typedef int int32_t, int_least32_t, int_fast32_t;
 typedef unsigned uint32_t, uint_least32_t, uint_fast32_t, u_int32_t, uint;
 typedef __GPU_INT64 int64_t, int_least64_t, int_fast64_t, intmax_t, intptr_t;
 typedef unsigned __GPU_INT64 uint64_t, uint_least64_t, uint_fast64_t, uintmax_t, uintptr_t, u_int64_t;
-typedef long ssize_t;
+typedef ptrdiff_t ssize_t;
 typedef unsigned long ulong;

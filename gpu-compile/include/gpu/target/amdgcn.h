@@ -20,7 +20,7 @@
 #else
 // src/ir/spread.rs copies a kernel whose warps wait for each other, and makes this true in the copy.
 // Its blocks are twice as wide, and only the lower half of each wavefront stays.
-#define __GPU_SPREADING extern "C" __attribute__((device, always_inline))
+#define __GPU_SPREADING extern "C" __GPU_ONCE_INLINE __attribute__((device, always_inline))
 __GPU_SPREADING bool __gpu_is_spread() { return false; }
 __GPU_SPREADING unsigned __gpu_block_size(int axis) {
     return __GPU_HIDDEN(unsigned short)[6 + axis] >> (axis == 0 && __gpu_is_spread());

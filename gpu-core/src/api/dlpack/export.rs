@@ -55,7 +55,7 @@ impl Stream {
         abi: Abi,
         consumer: Option<RawStream>,
     ) -> Result<Tensor> {
-        let MemoryArg { span, access } = buffer.into_memory();
+        let MemoryArg { span, access, .. } = buffer.into_memory();
         self.shared().must_own(span.device(), "the buffer")?;
         self.queue().outside_capture("exporting a tensor")?;
         let dtype = element::data_type::<T>()?;
