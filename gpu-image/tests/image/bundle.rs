@@ -120,6 +120,20 @@ fn the_committed_version_2_bundle_holds_what_version_1_does() {
     assert!(Bundle::parse(&compressed(&bundle)).unwrap() == bundle);
 }
 
+/// The file must never be regenerated.
+#[test]
+fn the_committed_version_3_bundle_keeps_its_linked_source_and_so_does_version_4() {
+    let bytes = fixture("version-3.bundle");
+    let bundle = Bundle::parse(&bytes).unwrap();
+    let [linked] = bundle.units()[0].source().unwrap().linked() else {
+        panic!("{bundle:?}")
+    };
+    assert_eq!(linked.file_name(), "twice.cu");
+    assert!(bytes[8] == 3 && bundle.to_bytes() == bytes);
+    let packed = compressed(&bundle);
+    assert!(packed[8] == 4 && Bundle::parse(&packed).unwrap() == bundle);
+}
+
 #[test]
 fn a_compressed_bundle_must_expand_to_its_stated_size_within_the_limit() {
     let stating = |size: u64| {
