@@ -114,10 +114,10 @@ impl Rank {
                 kind => whole(call, matches!(kind, Kind::ReduceScatter(_))),
             };
             let from = call.addresses(pointers).0;
-            // SAFETY: the input has this many bytes.
             let copy = Arc::from(if bytes == 0 {
                 &[]
             } else {
+                // SAFETY: the input has this many bytes.
                 unsafe { slice::from_raw_parts(from, bytes) }
             });
             match call.kind {
@@ -135,12 +135,12 @@ impl Rank {
                 call.addresses(pointers).1,
                 whole(call, call.kind == Kind::AllGather),
             );
-            // SAFETY: the output has this many bytes, and the inputs have been copied.
             self.finish(
                 call,
                 if bytes == 0 || is_send(&call) {
                     &mut []
                 } else {
+                    // SAFETY: the output has this many bytes, and the inputs have been copied.
                     unsafe { slice::from_raw_parts_mut(to, bytes) }
                 },
             )

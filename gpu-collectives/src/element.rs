@@ -87,6 +87,7 @@ macro_rules! elements {
 
 elements!(i8 ncclInt8, u8 ncclUint8, i32 ncclInt32, u32 ncclUint32, i64 ncclInt64, u64 ncclUint64:
     wrapping_add, wrapping_mul, |x, ranks| (i128::from(x) / ranks as i128) as _);
-elements!(f32 ncclFloat32, f64 ncclFloat64: add, mul, |x, ranks| (f64::from(x) / ranks as f64) as _);
+elements!(f32 ncclFloat32: add, mul, |x, ranks| x / ranks as f32);
+elements!(f64 ncclFloat64: add, mul, |x, ranks| x / ranks as f64);
 elements!(f16 ncclFloat16: add, mul, |x, ranks| f16::from_f32(x.to_f32() / ranks as f32));
 elements!(bf16 ncclBfloat16: add, mul, |x, ranks| bf16::from_f32(x.to_f32() / ranks as f32));

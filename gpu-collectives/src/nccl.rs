@@ -87,8 +87,8 @@ impl Library {
 
 pub(crate) fn id(device: &Device, vendor: Vendor) -> Result<Id> {
     let (library, mut id) = (Library::open(vendor)?, ncclUniqueId::default());
-    // SAFETY: the call writes one id.
     device.with_current(|| {
+        // SAFETY: the call writes one id.
         library.check("ncclGetUniqueId", unsafe {
             (library.api.ncclGetUniqueId)(&mut id)
         })

@@ -6,7 +6,7 @@ use std::{env, fs, io};
 fn main() -> io::Result<()> {
     let folder = |variable| PathBuf::from(env::var_os(variable).expect("Cargo sets it"));
     let root = folder("CARGO_MANIFEST_DIR").join("../..").canonicalize()?;
-    let mut pages = vec![root.join("README.md")];
+    let mut pages = vec![root.join("README.md"), root.join("CONTRIBUTING.md")];
     for entry in fs::read_dir(root.join("docs"))? {
         pages.push(entry?.path());
     }
@@ -21,6 +21,7 @@ fn main() -> io::Result<()> {
         );
     }
     println!("cargo::rerun-if-changed=../../README.md");
+    println!("cargo::rerun-if-changed=../../CONTRIBUTING.md");
     println!("cargo::rerun-if-changed=../../docs");
     fs::write(folder("OUT_DIR").join("pages.rs"), code)
 }

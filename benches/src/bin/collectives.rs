@@ -57,10 +57,9 @@ fn main() -> Result<()> {
                         .and(ours.synchronize()),
                     _ => {
                         // SAFETY: the buffer has `len` floats, and only this stream uses it.
-                        assert_eq!(
-                            unsafe { (nccl.ncclAllReduce)(y, y, len, kind, sum, direct, stream) }.0,
-                            0
-                        );
+                        let status =
+                            unsafe { (nccl.ncclAllReduce)(y, y, len, kind, sum, direct, stream) };
+                        assert_eq!(status.0, 0);
                         theirs.synchronize()
                     }
                 })

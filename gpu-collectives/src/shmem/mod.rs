@@ -161,8 +161,8 @@ impl Shmem {
         let bytes =
             bytes.ok_or_else(|| invalid(format!("the size of {len} elements overflows")))?;
         let mut state = self.0.enter()?;
-        // SAFETY: the library has started, and no other call is in it.
         let address = within((device, *limit), "an allocation", move || {
+            // SAFETY: the library has started, and no other call is in it.
             Ok(unsafe { functions.allocate(bytes.max(1)) })
         });
         let address = address.inspect_err(|error| state.failure = Some(error.clone()))?;

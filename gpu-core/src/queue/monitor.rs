@@ -35,10 +35,8 @@ impl Monitor {
         loop {
             let (since, marker) = process::lock(&self.pending).ok()?.front()?.clone();
             // SAFETY: the marker keeps the event alive.
-            if matches!(
-                runtime.call(|backend| unsafe { backend.query_event(marker.raw) }),
-                Ok(false)
-            ) {
+            let is_done = runtime.call(|backend| unsafe { backend.query_event(marker.raw) });
+            if matches!(is_done, Ok(false)) {
                 return Some(since);
             }
             let mut pending = process::lock(&self.pending).ok()?;

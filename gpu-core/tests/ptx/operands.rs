@@ -40,7 +40,7 @@ pub fn draw(ty: Type, previous: u64, random: &mut Random) -> u64 {
                 (_, 1) => near((any | 1) << below(fraction.into()), below(3)) % unit,
                 _ => any % unit,
             };
-            (exponent * unit).wrapping_add(digits) % top | any & top
+            ((exponent * unit).wrapping_add(digits) % top) | any & top
         }
     };
     value & ty.mask()

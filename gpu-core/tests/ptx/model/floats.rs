@@ -139,7 +139,9 @@ fn converted_nan(it: &Instruction, a: u64) -> u64 {
         _ if to.bits == 64 => f64::NAN.to_bits(),
         _ if it.last().bits == 64 => {
             let fraction = to.fraction.unwrap();
-            (a >> 63) * sign_bit(to) | infinity(to) | (a % (1 << 52) | 1 << 51) >> (52 - fraction)
+            ((a >> 63) * sign_bit(to))
+                | infinity(to)
+                | ((a % (1 << 52)) | (1 << 51)) >> (52 - fraction)
         }
         _ => sign_bit(to) - step(to),
     }

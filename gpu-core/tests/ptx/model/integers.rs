@@ -20,7 +20,9 @@ pub fn results(it: &Instruction, operands: [u64; 4]) -> [u64; 2] {
     let product = || match (it.opcode().ends_with("24"), it.has("hi")) {
         (true, is_high) => {
             let short = Type { bits: 24, ..ty };
-            ty.integer((short.integer(a) * short.integer(b) >> if is_high { 16 } else { 0 }) as u64)
+            ty.integer(
+                ((short.integer(a) * short.integer(b)) >> if is_high { 16 } else { 0 }) as u64,
+            )
         }
         (false, true) => ty.integer((x.wrapping_mul(y) >> width) as u64),
         (false, false) => x.wrapping_mul(y),

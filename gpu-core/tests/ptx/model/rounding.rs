@@ -94,7 +94,7 @@ pub fn value(ty: Type, bits: u64) -> f64 {
 }
 
 pub fn flushed(ty: Type, bits: u64, flushes: bool) -> u64 {
-    let is_subnormal = bits % sign_bit(ty) >> ty.fraction.unwrap() == 0;
+    let is_subnormal = (bits % sign_bit(ty)) >> ty.fraction.unwrap() == 0;
     bits & if flushes && is_subnormal {
         sign_bit(ty)
     } else {
