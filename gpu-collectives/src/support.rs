@@ -4,7 +4,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError, mpsc};
 use std::thread;
 use std::time::Duration;
 
-use gpu_core::{Device, Error, ErrorKind, Result};
+use gpu_core::{Device, Error, ErrorKind, Joint, Result};
 
 pub(crate) fn invalid(message: impl Into<String>) -> Error {
     Error::new(ErrorKind::InvalidArgument, message)
@@ -46,5 +46,7 @@ pub(crate) fn within<T: Send + 'static>(
 ) -> Result<T> {
     let (device, (sender, receiver)) = (device.clone(), mpsc::channel());
     spawn(move || drop(sender.send(device.with_current(call))))?;
-    (receiver.recv_timeout(limit)).unwrap_or_else(|_| Err(too_late(what, limit)))
+    let outcome = receiver.recv_timeout(limit);
+    Joint::precede_exit_handlers();
+    outcome.unwrap_or_else(|_| Err(too_late(what, limit)))
 }

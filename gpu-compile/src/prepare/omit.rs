@@ -69,7 +69,10 @@ impl Repairs<'_, '_, '_> {
         }
         let mut changed = false;
         for (index, entry) in blamed {
-            let cause = self.cause(entry).unwrap_or(entry.text).to_owned();
+            let mut cause = self.cause(entry).unwrap_or(entry.text).to_owned();
+            if let Some(name) = self.unknown_namespace(index, entry) {
+                cause += &format!("\nnote: it uses `{name}::`");
+            }
             changed |= match self.kernels_of(index) {
                 kernels if kernels.is_empty() => self.reduce(index, entry, cause),
                 kernels => self.omit(&kernels, &cause),
@@ -88,9 +91,22 @@ impl Repairs<'_, '_, '_> {
         let is_about_asm = ["PTX", "asm", "instruction"].map(|word| entry.message.contains(word));
         !self.skipped.is_empty()
             || entry.quoted().into_iter().any(is_vendors)
+            || self.unknown_namespace(index, entry).is_some()
             || self.cause(entry).is_some()
             || is_about_asm.contains(&true) && has(&["asm", "__asm", "__asm__"])
             || item.is_kernel() && has(&["<<<"])
+    }
+
+    /// The vendor's namespace that the error may be about. NVRTC does not name it.
+    fn unknown_namespace(&self, index: usize, entry: &Entry) -> Option<&str> {
+        entry
+            .message
+            .contains("name followed by \"::\"")
+            .then_some(())?;
+        let runs = self.macros.expand(self.nodes[index].item.tokens);
+        let mut pairs = runs.iter().flat_map(|run| run.windows(2));
+        let found = pairs.find(|pair| pair[1].text == "::" && is_vendors(pair[0].text));
+        found.map(|pair| pair[0].text)
     }
 
     /// The excused error that cost a declaration which this error is about.

@@ -200,15 +200,17 @@ fn nvrtc_gives_a_cubin_or_else_ptx_for_the_newest_gpu_that_it_knows() {
 
 #[test]
 fn nvidias_own_headers_serve_a_source_that_needs_more_than_ours() {
-    let toolkit = env::var_os("GPU_NVRTC_LIBRARY")
-        .map(|folder| Path::new(&folder).join("../include/crt/mma.h"));
-    if !toolkit.is_some_and(|header| header.exists()) {
+    let folder = env::var_os("GPU_NVRTC_LIBRARY").unwrap_or_default();
+    let places = ["../include/crt/mma.h", "../../cuda_nvcc/include/crt/mma.h"];
+    if !places.iter().any(|it| Path::new(&folder).join(it).exists()) {
         skip!("no toolkit headers beside the folder in GPU_NVRTC_LIBRARY");
     }
     let tensor_cores = "#include <cstdint>\n#include <cuda/std/limits>\n#include <mma.h>\nusing namespace nvcuda::wmma;\n\
         __global__ void k(int* x, int64_t n) { fragment<matrix_a, 8, 8, 32, experimental::precision::s4, row_major> a; load_matrix_sync(a, x, n); }";
     let clusters = "#include <cooperative_groups.h>\n__global__ void k() { cooperative_groups::this_cluster().sync(); }";
-    for text in [tensor_cores, clusters] {
+    let tuples = "#include <tuple>\n#include <cuda/std/tuple>\n#include <cuda/std/span>\n\
+        __global__ void k(int* x) { const auto [a, b] = std::make_tuple(1, 2); auto [c, d] = cuda::std::make_tuple(a, b); cuda::std::span<int>(x, 1)[0] = c + d; }";
+    for text in [tensor_cores, clusters, tuples] {
         assert_eq!(
             kernel_names(
                 &Compiler::new(target("sm_90"))

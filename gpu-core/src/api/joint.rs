@@ -58,6 +58,12 @@ impl Joint {
         }
     }
 
+    /// Has the exit stop our calls, and wait briefly for those under way, before it ends any library
+    /// that has started so far.
+    pub fn precede_exit_handlers() {
+        let _ = crate::process::starting(|| Ok(()));
+    }
+
     /// Follows the work that is on the stream so far.
     pub fn watch(&self, stream: &Stream) -> Result<()> {
         self.monitor.add(stream.signal(None, false)?.marker)

@@ -1,5 +1,5 @@
 use bytemuck::{Pod, Zeroable};
-use gpu_core::{Args, ErrorKind, LaunchConfig, ParamKind};
+use gpu_core::{Args, ErrorKind, LaunchConfig};
 use gpu_testkit::skip;
 
 use crate::fixture::{POISON, noise, ramp, refused};
@@ -120,7 +120,7 @@ fn wrong_arguments_are_refused_and_nothing_runs() {
             result,
             invalid,
             &[
-                "kernel `saxpy`: parameter 0 is a 4-byte",
+                "kernel `saxpy`: parameter 0, `a`, is a 4-byte",
                 "the argument is an 8-byte f64",
             ],
         );
@@ -177,32 +177,29 @@ fn a_value_of_the_right_size_but_the_wrong_kind_is_refused() {
         refused(
             stream.launch(scalars, ONE(), args),
             invalid,
-            &["parameter 0 is an 8-byte pointer", "f64"],
+            &["parameter 0, `out`, is an 8-byte pointer", "f64"],
         );
         let args = (&mut out, 0i8, 0i64, 0u16, record, 0.0f64, true, 0.0f32);
         refused(
             stream.launch(scalars, ONE(), args),
             invalid,
-            &["parameter 2 is an 8-byte float", "i64"],
+            &["parameter 2, `b`, is an 8-byte float", "i64"],
         );
         let args = (&mut out, 0i8, 0.0f64, 0u16, record, &spare, true, 0.0f32);
         refused(
             stream.launch(scalars, ONE(), args),
             invalid,
-            &["parameter 5 is an 8-byte integer", "buffer"],
+            &["parameter 5, `d`, is an 8-byte integer", "buffer"],
         );
-        if saxpy.info().params()[0].kind() == ParamKind::Unknown {
-            skip!("this image records no types for the values of an `extern \"C\"` kernel");
-        }
         refused(
             stream.launch(saxpy, ONE(), (4u32, &spare, &mut out, 2.0f32)),
             invalid,
-            &["parameter 0 is a 4-byte float", "u32"],
+            &["parameter 0, `a`, is a 4-byte float", "u32"],
         );
         refused(
             stream.launch(saxpy, ONE(), (2.0f32, &spare, &mut out, 4.0f32)),
             invalid,
-            &["parameter 3 is a 4-byte integer", "f32"],
+            &["parameter 3, `n`, is a 4-byte integer", "f32"],
         );
     }
     assert_eq!(f.get(&out), [POISON; 20]);

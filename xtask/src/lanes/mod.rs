@@ -276,9 +276,12 @@ fn compilers(build: &Build) -> Result<Plan> {
 
 fn nvrtc12() -> Result<PathBuf> {
     let root = fetch::wheels(
-        "nvrtc12",
+        "nvrtc12-full",
         &[
             "nvidia-cuda-nvrtc-cu12==12.9.86",
+            "nvidia-cuda-runtime-cu12==12.9.79",
+            "nvidia-cuda-nvcc-cu12==12.9.86",
+            "nvidia-cuda-cccl-cu12==12.9.27",
             "nvidia-nvjitlink-cu12==12.9.86",
         ],
     )?;

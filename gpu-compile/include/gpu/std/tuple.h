@@ -2,6 +2,10 @@
 #ifndef __GPU_STD_TUPLE_H
 #define __GPU_STD_TUPLE_H
 #include <gpu/std/library.h>
+// It declares `std::tuple_size` and `std::tuple_element`, in a form that depends on its version.
+#ifdef __GPU_TOOLKIT_HEADERS
+#include <cuda/std/tuple>
+#endif
 
 namespace std {
 
@@ -44,17 +48,18 @@ template <class... T> struct tuple : __gpu_items<index_sequence_for<T...>, T...>
 };
 template <class... T> tuple(T...) -> tuple<T...>;
 
-template <class T> struct tuple_size;
-template <class... T> struct tuple_size<tuple<T...>> : integral_constant<size_t, sizeof...(T)> {};
-template <class T> constexpr size_t tuple_size_v = tuple_size<T>::value;
-template <size_t I, class T> struct tuple_element;
-template <size_t I, class T> using tuple_element_t = typename tuple_element<I, T>::type;
-// The toolkit's headers define these themselves.
 #ifndef __GPU_TOOLKIT_HEADERS
+template <class T> struct tuple_size;
+template <size_t I, class T> struct tuple_element;
 template <class T> struct tuple_size<const T> : tuple_size<T> {};
-template <size_t I, class T> struct tuple_element<I, const T> { using type = const tuple_element_t<I, T>; };
+template <size_t I, class T> struct tuple_element<I, const T> { using type = const typename tuple_element<I, T>::type; };
 #endif
+template <class... T> struct tuple_size<tuple<T...>> : integral_constant<size_t, sizeof...(T)> {};
+template <class... T> struct tuple_size<const tuple<T...>> : tuple_size<tuple<T...>> {};
+template <class T> constexpr size_t tuple_size_v = tuple_size<T>::value;
+template <size_t I, class T> using tuple_element_t = typename tuple_element<I, T>::type;
 template <size_t I, class... T> struct tuple_element<I, tuple<T...>> : decltype(__gpu_type_at<I>(declval<tuple<T...>>())) {};
+template <size_t I, class... T> struct tuple_element<I, const tuple<T...>> { using type = const tuple_element_t<I, tuple<T...>>; };
 
 template <size_t I, class... T> constexpr auto& get(tuple<T...>& all) { return __gpu_at<I>(all); }
 template <size_t I, class... T> constexpr auto& get(const tuple<T...>& all) { return __gpu_at<I>(all); }
