@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use gpu_compile::Build;
+use xshell::{Shell, cmd};
 
 /// One version, so that every machine makes the same bytes.
 const CLANG: &str = "clang-22";
@@ -55,6 +56,21 @@ const HELPERS: [&str; 2] = [
     "gpu-core/src/backend/cuda/resizable.cu",
 ];
 
+/// All that a run reads or writes, besides clang.
+const INVOLVED: [&str; 9] = [
+    "gpu-compile/include",
+    "gpu-compile/src",
+    "gpu-image/src",
+    "gpu-kernels/kernels",
+    "gpu-kernels/bundles",
+    "gpu-kernels/src/typed",
+    "gpu-core/src/backend/cuda/*.cu",
+    "gpu-core/src/backend/cuda/*.ptx",
+    "xtask/src/build_kernels.rs",
+];
+/// Their digest after the last whole run. While it holds, a check would only repeat that run.
+const STAMP: &str = "xtask/kernels.stamp";
+
 #[derive(clap::Args)]
 pub struct Args {
     /// Write nothing, and fail if a committed file is stale.
@@ -65,6 +81,33 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
+    let stamp = crate::root().join(STAMP);
+    if args.check && fs::read_to_string(&stamp).ok() == Some(digest()?) {
+        println!("nothing has changed since the kernels were built");
+        return Ok(());
+    }
+    rebuild(&args)?;
+    if !args.check && args.names.is_empty() {
+        fs::write(stamp, digest()?)?;
+    }
+    Ok(())
+}
+
+fn digest() -> Result<String> {
+    let sh = Shell::new()?;
+    sh.change_dir(crate::root());
+    let names = cmd!(sh, "git ls-files -co --exclude-standard -- {INVOLVED...}").read()?;
+    let mut names: Vec<_> = names.lines().filter(|name| sh.path_exists(name)).collect();
+    names.sort();
+    let contents = cmd!(sh, "git hash-object --stdin-paths")
+        .stdin(names.join("\n"))
+        .read()?;
+    let clang = cmd!(sh, "{CLANG} -dumpversion").read()?;
+    let all = [names.join("\n"), contents, clang].join("\n");
+    Ok(cmd!(sh, "git hash-object --stdin").stdin(all).read()? + "\n")
+}
+
+fn rebuild(args: &Args) -> Result<()> {
     let [sources, bundles] =
         ["kernels", "bundles"].map(|folder| crate::root().join("gpu-kernels").join(folder));
     let all: Vec<_> = SOURCES.iter().map(|source| source.0).collect();
@@ -119,11 +162,8 @@ pub fn run(args: Args) -> Result<()> {
                         &format!("include_bytes!(\"../../bundles/{name}.bundle\")"),
                     )?;
                     ensure!(untyped.is_empty(), "{}", untyped.join("\n"));
-                    let shell = xshell::Shell::new()?;
-                    let module = xshell::cmd!(shell, "rustfmt --edition 2024")
-                        .stdin(module)
-                        .read()?
-                        + "\n";
+                    let shell = Shell::new()?;
+                    let module = cmd!(shell, "rustfmt --edition 2024").stdin(module).read()? + "\n";
                     keep(
                         crate::root().join(format!("gpu-kernels/src/typed/{name}.rs")),
                         module.as_bytes(),

@@ -127,5 +127,12 @@ pub fn load(image: &Image) -> Result<Library, String> {
         )
     })?;
     let library = device()?.load(&Bundle::new(vec![unit]).to_bytes());
-    library.map_err(|error| format!("cannot load a twin on the CPU: {error}"))
+    let library = library.map_err(|error| format!("cannot load a twin on the CPU: {error}"))?;
+    // The instances that a source launches can join its variables only before it is in use.
+    let is_absent = |name: &&str| library.kernels().iter().all(|it| it.name() != *name);
+    let mut names = image.kernels().iter().map(|it| it.name());
+    if let Some(name) = names.find(|name| name.contains('<') && is_absent(name)) {
+        _ = library.kernel(name);
+    }
+    Ok(library)
 }

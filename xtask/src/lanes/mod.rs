@@ -252,12 +252,18 @@ fn cuda(_: &Build) -> Result<Plan> {
 
 /// The vendors' real compilers, which need no GPU.
 fn compilers(build: &Build) -> Result<Plan> {
-    let run = |label| {
+    let run_with = |label, filters| {
         Run::on("cpu").label(label).suites([
-            Suite::Package("gpu-compile"),
+            Suite::Some("gpu-compile", "compile", filters),
             Suite::Some("gpu-core", "ptx", &["compilers::"]),
         ])
     };
+    let run = |label| run_with(label, &[]);
+    // The HIP lanes compile those files with the same hiprtc for the same GPUs, and run them.
+    let but_kernels = &[
+        "--skip=every_case_compiles",
+        "--skip=every_portable_kernel_compiles",
+    ];
     let mut plan = Plan::default();
     for (name, folder) in [("nvrtc12", nvrtc12()), ("nvrtc13", nvrtc13())] {
         let with_nvrtc = |folder: PathBuf| {
@@ -269,8 +275,14 @@ fn compilers(build: &Build) -> Result<Plan> {
         };
         plan.part(name, folder.and_then(with_nvrtc))?;
     }
-    plan.part("hiprtc6", hip::with_six(build, run("hiprtc6"), None))?;
-    plan.part("hiprtc7", hip::with_seven(build, run("hiprtc7"), None))?;
+    plan.part(
+        "hiprtc6",
+        hip::with_six(build, run_with("hiprtc6", but_kernels), None),
+    )?;
+    plan.part(
+        "hiprtc7",
+        hip::with_seven(build, run_with("hiprtc7", but_kernels), None),
+    )?;
     Ok(plan)
 }
 
