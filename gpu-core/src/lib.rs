@@ -56,6 +56,8 @@ mod error;
 mod launch;
 mod memory;
 mod order;
+// Windows ends the other threads before it ends any library, so it needs no exit handler.
+#[cfg_attr(windows, allow(dead_code))]
 mod process;
 mod queue;
 mod trace;

@@ -143,5 +143,8 @@ pub(crate) fn find_library<T>(accept: impl Fn(Dylib) -> Result<T, String>) -> Re
     let open = |search: Search| unsafe { search.open_with(accept) };
     // The bare name comes last everywhere. It may be HIP 5, whose HSA runtime, once loaded, would
     // be taken by any later HIP as well.
-    open(search()).or_else(|_| open(search().names(["libamdhip64.so"])))
+    open(search()).or_else(|error| match cfg!(windows) {
+        true => Err(error),
+        false => open(search().names(["libamdhip64.so"])),
+    })
 }

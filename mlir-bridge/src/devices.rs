@@ -71,7 +71,10 @@ fn best() -> Result<Device> {
 
 fn host_links_llvm() -> bool {
     // SAFETY: the name is a C string, and the symbol is not used.
-    !unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"LLVMContextCreate".as_ptr()) }.is_null()
+    #[cfg(unix)]
+    return !unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"LLVMContextCreate".as_ptr()) }.is_null();
+    #[cfg(not(unix))]
+    false
 }
 
 /// The calling thread's default device.

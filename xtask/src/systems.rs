@@ -17,7 +17,11 @@ const KERNEL: &str = "#include <cstdint>\r\n#include <cuda_fp16.h>\r\n\
     static_assert(sizeof(long) == 4 && sizeof(int64_t) == 8 && sizeof(uintptr_t) == 8, \"\");\r\n\
     extern \"C\" __global__ void k(__half* x, int64_t n) { x[min(n, INT64_MAX)] = __float2half(sinf(n)); }\r\n";
 
-/// Check the published crates for Windows and macOS
+/// Rust's standard library takes its random numbers from this, which Debian 12's wine lacks.
+const RANDOM: &str = "unsigned char SystemFunction036(void*, unsigned long);
+    __declspec(dllexport) int ProcessPrng(void* to, unsigned long long n) { return SystemFunction036(to, n); }";
+
+/// Check the crates that users build for Windows and macOS
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// Instead, run a Windows build of `gpu` with NVIDIA's NVRTC for Windows (needs wine and mingw-w64)
@@ -44,7 +48,11 @@ pub fn run(args: Args) -> Result<()> {
     if !args.wine {
         let names = crate::package::published(&sh)?
             .into_iter()
-            .map(|it| format!("--package={}", it.name));
+            .map(|it| format!("--package={}", it.name))
+            .chain([format!(
+                "--package=path+file://{}/gpu-cudarc#cudarc",
+                crate::root().display()
+            )]);
         let (names, targets) = (
             Vec::from_iter(names),
             CHECKED.map(|it| format!("--target={it}")),
@@ -79,6 +87,10 @@ fn under_wine(sh: &Shell, build: &Path, gpu: &Path) -> Result<()> {
         "VIRTUAL_ENV",
         format!("Z:{}", venv.display()).replace('/', "\\"),
     );
+    let random = gpu.with_file_name("bcryptprimitives.dll");
+    cmd!(sh, "x86_64-w64-mingw32-gcc -shared -xc - -o {random}")
+        .stdin(RANDOM)
+        .run()?;
     sh.change_dir(build);
     sh.write_file("a kernel.cu", KERNEL)?;
     cmd!(sh, "{wine} {gpu} build 'a kernel.cu' --target sm_90").run()?;

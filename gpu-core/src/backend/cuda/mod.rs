@@ -33,7 +33,7 @@ use crate::{DeviceInfo, Error, Result};
 const FUNCTION_NON_PORTABLE_CLUSTERS: i32 = 14;
 
 /// Runs calls that reach the driver through another library, as [`Vendor::apart`] does its own.
-#[cfg(feature = "offload")]
+#[cfg(all(feature = "offload", target_os = "linux"))]
 pub(super) fn apart<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     let api = api::Api::get()?;
     let mode = api.exchange_capture_mode(super::driver::CAPTURE_MODE_RELAXED);
