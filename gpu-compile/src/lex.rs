@@ -35,6 +35,18 @@ pub(crate) struct Directive<'a> {
     pub(crate) span: Range<usize>,
 }
 
+impl Directive<'_> {
+    /// Whether it is a pragma that a loop must follow.
+    pub(crate) fn is_loop_hint(&self) -> bool {
+        let words = [0, 1].map(|index| text_at(&self.operands, index));
+        self.name == "pragma"
+            && matches!(
+                words,
+                ["unroll" | "nounroll", _] | ["GCC", "unroll" | "ivdep"] | ["clang", "loop"]
+            )
+    }
+}
+
 pub(crate) struct Lexed<'a> {
     pub(crate) code: Vec<Token<'a>>,
     pub(crate) directives: Vec<Directive<'a>>,

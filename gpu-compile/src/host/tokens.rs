@@ -36,13 +36,7 @@ impl<'a> Tokens<'a> {
         let lines = Lines::new(text, &lexed, "");
         // A count may name a macro, which is gone by now, and it is tuned for a GPU.
         let hints = lexed.directives.iter().filter(|directive| {
-            let words = [0, 1].map(|index| text_at(&directive.operands, index));
-            directive.name == "pragma"
-                && matches!(
-                    words,
-                    ["unroll" | "nounroll", _] | ["GCC", "unroll" | "ivdep"] | ["clang", "loop"]
-                )
-                && !is_embedded(lines.locate(directive.span.start).0)
+            directive.is_loop_hint() && !is_embedded(lines.locate(directive.span.start).0)
         });
         Self {
             edits: hints

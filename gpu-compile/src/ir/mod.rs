@@ -64,7 +64,7 @@ pub(crate) fn adapt(module: &str, machine: Machine) -> String {
             if line[1..].starts_with(INSTANCE) {
                 continue;
             }
-            edited = exported(line, &used, machine);
+            edited = internal_table(line, &used).or_else(|| exported(line, &used, machine));
         } else if line.starts_with("  call void @llvm.ubsantrap(") {
             // What follows says that this place cannot be reached.
             lines.next();
@@ -161,14 +161,29 @@ fn return_anything(definition: &str) -> String {
 
 /// Lets a function that no kernel reaches go, with whatever it lacks.
 fn internal(definition: &str) -> String {
-    const LINKAGE: &str = "define internal private linkonce_odr weak_odr weak linkonce available_externally dso_local hidden protected";
-    if definition.contains("_kernel ") {
-        return definition.to_owned();
+    match definition.contains("_kernel ") {
+        true => definition.to_owned(),
+        false => format!("define internal {}", without_linkage(definition)),
     }
-    let rest = definition
-        .split(' ')
-        .skip_while(|word| LINKAGE.split(' ').any(|known| known == *word));
-    format!("define internal {}", rest.collect::<Vec<_>>().join(" "))
+}
+
+/// The same for a class's tables of virtual functions, and for the second name of a destructor.
+fn internal_table(line: &str, used: &HashSet<&str>) -> Option<String> {
+    let (name, rest) = line.split_once(" = ")?;
+    let rest = without_linkage(rest);
+    let is_table = name.starts_with("@_ZT") && !rest.starts_with("extern");
+    let is_alias = rest
+        .trim_start_matches("unnamed_addr ")
+        .starts_with("alias ");
+    ((is_table || is_alias) && !used.contains(&name[1..]))
+        .then(|| format!("{name} = internal {rest}"))
+}
+
+fn without_linkage(text: &str) -> String {
+    const LINKAGE: &str = "define internal private linkonce_odr weak_odr weak linkonce available_externally dso_local hidden protected";
+    let words = text.split(' ');
+    let rest = words.skip_while(|word| LINKAGE.split(' ').any(|known| known == *word));
+    rest.collect::<Vec<_>>().join(" ")
 }
 
 /// Lets the host find a `static` variable, and stops the optimiser from trusting its first value.

@@ -80,6 +80,16 @@ impl Form {
             let mut text = Some(text);
             let all = tokens.iter().chain(file.cut_within(tokens));
             edits.extend(all.map(|token| (token.span(), text.take().unwrap_or_default())));
+            let directives = &file.lexed.directives;
+            let [first, last] = [tokens.first(), tokens.last()].map(|token| {
+                token.map_or(0, |token| {
+                    directives.partition_point(|it| it.span.start < token.start)
+                })
+            });
+            let hints = directives[first..last]
+                .iter()
+                .filter(|it| it.is_loop_hint());
+            edits.extend(hints.map(|hint| (hint.span.clone(), String::new())));
         };
         let all = 0..item.tokens.len();
         let each =

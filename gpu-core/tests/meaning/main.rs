@@ -97,7 +97,7 @@ cases! {
     lock_with_atomic_or lockstep mask_of_all_lanes member_named_cout member_named_exit
     new_and_delete no_break_spaces no_return_value own_warp_size prototype_then_definition
     shared_variable_template shared_with_constructor shuffle_after_branch unmarked_functor
-    unused_division_by_zero volatile_by_typedef wait_for_later_block wait_for_later_thread
+    unused_division_by_zero virtual_host_class volatile_by_typedef wait_for_later_block wait_for_later_thread
     barriers_and_pipelines concepts curand_numbers macros_around_includes missing_header standard_library texture_beside_plain_kernel thrust_and_mma torch_types
     waits xor_past_the_warp
 }
