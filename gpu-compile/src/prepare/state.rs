@@ -28,8 +28,15 @@ impl Repairs<'_, '_, '_> {
         // The compiler also knows of those that macros declare.
         let built = image.globals().iter().filter(|global| {
             let is_local_or_table = ["_ZZ", "_ZT"].map(|start| global.symbol().starts_with(start));
-            let is_it = |node: &Node| node.item.names.contains(&stem(global.name()));
-            !is_local_or_table.contains(&true) && !kept().filter(is_global).any(is_it)
+            let member = global.name().rsplit(">::").next().unwrap_or_default();
+            let names = [global.name(), member].map(stem);
+            let is_it = |node: &Node| names.iter().any(|name| node.item.names.contains(name));
+            // NVRTC keeps the headers' empty objects, such as `thrust::seq`.
+            let is_tag = global.size() == 1
+                && ["thrust::", "cub::", "cuda::"]
+                    .iter()
+                    .any(|it| global.name().starts_with(it));
+            !is_local_or_table.contains(&true) && !is_tag && !kept().filter(is_global).any(is_it)
         });
         // An instance's own static variables are no other's.
         let functions = kept().filter(|node| {

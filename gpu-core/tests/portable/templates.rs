@@ -80,6 +80,17 @@ fn no_instance_gets_a_variable_of_its_own() {
 }
 
 #[test]
+fn empty_objects_and_constant_members_keep_no_instance_out() {
+    let text = "#include <thrust/execution_policy.h>
+        template <int N> struct Traits { static constexpr int value = N; };
+        template <> struct Traits<2> { static constexpr int value = 2; };
+        template <int N> __global__ void k(int* out) { *out = Traits<N>::value; }";
+    let Some(library) = library(text) else { return };
+    assert_eq!(run(&library, "k<1>").unwrap(), 1);
+    assert_eq!(run(&library, "k<2>").unwrap(), 2);
+}
+
+#[test]
 fn what_the_host_wrote_reaches_an_instance_that_the_file_launches() {
     let text = "__constant__ int scale;
         template <int N> __global__ void k(int* out) { *out = scale * N; }

@@ -16,7 +16,7 @@ struct Shape { __device__ virtual int sides() const { return 0; } };
 struct Square : Shape { __device__ int sides() const override { return 4; } };
 
 // launch: 1 1
-// expect: 4
+// expect: 4 0
 __global__ void test(int* out) {
     Shape plain;
     Square square;
