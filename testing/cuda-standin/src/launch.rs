@@ -167,7 +167,9 @@ export!(
             grid: [config.gridDimX, config.gridDimY, config.gridDimZ],
             block: [config.blockDimX, config.blockDimY, config.blockDimZ],
             shared_bytes: config.sharedMemBytes,
-            cooperative: value(CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_COOPERATIVE).is_some(),
+            cooperative: value(CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_COOPERATIVE)
+                // SAFETY: that attribute's value is this integer.
+                .is_some_and(|value| unsafe { value.cooperative } != 0),
         };
         let cluster = value(CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION);
         // SAFETY: that attribute's value is a cluster's shape.
