@@ -16,6 +16,13 @@ fn nvcc(folder: &Path, targets: &str, arguments: &str) -> Output {
     gpu_testkit::output(command.args(arguments.split_whitespace()))
 }
 
+fn lacks_clang() -> bool {
+    let found = gpu_compile::find_clang();
+    found
+        .inspect_err(|error| gpu_testkit::report_skip(&error.to_string()))
+        .is_err()
+}
+
 #[track_caller]
 fn assert_fails(output: Output, code: i32, words: &str) {
     let error = String::from_utf8_lossy(&output.stderr);
@@ -42,10 +49,10 @@ fn ptx_holds_what_was_asked_for_and_runs_with_its_files_gone() -> gpu_core::Resu
     drop(folder);
 
     let bundle = Bundle::parse(text.as_bytes())?;
-    let [image] = bundle.units()[0].images() else {
-        panic!("{bundle:?}")
-    };
-    assert!(image.ptx_version().is_some() && image.target().to_string() == "sm_86");
+    match bundle.units()[0].images() {
+        [image] => assert!(image.ptx_version().is_some() && image.target().to_string() == "sm_86"),
+        images => assert!(images.is_empty() && lacks_clang(), "{bundle:?}"),
+    }
     let device = Device::open("cpu")?;
     let (stream, kernel) = (
         device.stream()?,
@@ -82,13 +89,19 @@ fn what_is_wrong_is_named() {
     assert_fails(run("", "k.cu"), 2, "links no programs");
     assert_fails(run("", "--ptx absent.cu"), 1, "absent.cu");
     assert_fails(run("", "--ptx k.cu h.cu -o both.ptx"), 1, "2 inputs");
+    assert_fails(run("sm_x", "--ptx h.cu"), 1, "GPU_TARGETS");
+    if lacks_clang() {
+        return;
+    }
     assert_fails(run("", "--ptx k.cu"), 1, "undeclared");
     assert_fails(run("", "-c h.cu"), 1, "h.cu:3");
-    assert_fails(run("sm_x", "--ptx h.cu"), 1, "GPU_TARGETS");
 }
 
 #[test]
 fn a_library_replaces_the_old_one_and_keeps_files_of_one_name() {
+    if lacks_clang() {
+        return;
+    }
     let folder = tempfile::tempdir().unwrap();
     for name in ["first", "second"] {
         fs::create_dir(folder.path().join(name)).unwrap();

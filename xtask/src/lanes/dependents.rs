@@ -67,6 +67,7 @@ struct Workspace {
 
 impl Workspace {
     fn new(build: &Build) -> Result<Self> {
+        super::require_clang()?;
         let (folder, scratch) = (
             crate::root().join("testing/dependents"),
             build.scratch().join("dependents"),

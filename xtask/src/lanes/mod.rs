@@ -202,6 +202,12 @@ pub fn require_gpu(vendor: &str, files: &[&str]) -> Result<(), Absent> {
     )))
 }
 
+/// Fails as absent unless a clang can compile for GPUs.
+pub fn require_clang() -> Result<(), Absent> {
+    let found = gpu_compile::find_clang().map(drop);
+    found.map_err(|error| Absent::Machine(error.to_string()))
+}
+
 fn cpu(_: &Build) -> Result<Plan> {
     let mut plain = Run::on("cpu").suites([Suite::Everything, Suite::Doctests]);
     // clang++ would be taken first, and has a lane of its own.

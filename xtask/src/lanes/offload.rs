@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::{CUDA_UNITS, DEVICE_SUITES, Lane, Plan, Run, Suite, links, require_gpu};
+use super::{CUDA_UNITS, DEVICE_SUITES, Lane, Plan, Run, Suite, links, require_clang, require_gpu};
 use crate::fetch::{self, Tree};
 use crate::test::Build;
 
@@ -66,6 +66,7 @@ fn with_nvrtc(plan: &mut Plan, run: Run) -> Result<Run> {
     match super::nvrtc13().map_err(anyhow::Error::downcast) {
         Ok(folder) => Ok(run.env("GPU_NVRTC_LIBRARY", folder)),
         Err(absent) => {
+            require_clang()?;
             plan.absent.push(("NVRTC".into(), absent?));
             Ok(run)
         }
@@ -96,6 +97,8 @@ fn on_standin(build: &Build, major: u32) -> Result<Plan> {
     let mut plan = Plan::default();
     if major == 24 {
         run = with_nvrtc(&mut plan, run)?;
+    } else {
+        require_clang()?;
     }
     if major == 23 {
         // Loading 21 needs the newer glibc that this run already has.
@@ -138,6 +141,7 @@ fn host(build: &Build) -> Result<Plan> {
 }
 
 fn amd(build: &Build) -> Result<Plan> {
+    require_clang()?;
     let hsa = [("libhsa-runtime64.so.1", build.library("hsa_standin")?)];
     let (first, tree) = (links(build, "offload-amd", hsa)?, liboffload(24)?);
     let run = Run::on("offload")
