@@ -12,6 +12,7 @@ use std::time::{Duration, SystemTime};
 
 use etcetera::BaseStrategy;
 use gpu_image::{Bundle, Image, Source, Unit};
+use tempfile::NamedTempFile;
 
 const VARIABLE: &str = "GPU_CACHE";
 const MAX_BYTES: u64 = 512 << 20;
@@ -91,15 +92,29 @@ impl Cache {
         Some(unit.images().to_vec())
     }
 
-    pub(crate) fn store(&self, key: &Key, source: &Source, images: &[Image]) {
-        let unit = Unit::new(Some(source.clone()), images.to_vec());
-        if let Err(_error) = self.write(key, &Bundle::new(vec![unit]).to_bytes()) {
-            #[cfg(feature = "tracing")]
-            tracing::debug!(folder = %self.folder.display(), error = %_error, "cannot write to the kernel cache");
+    /// Returns the images to use. Of processes that compile a source at once, all take the first
+    /// one's, so that the ranks of a job run the same code whatever the compiler does.
+    pub(crate) fn store(&self, key: &Key, source: &Source, images: Vec<Image>) -> Vec<Image> {
+        let unit = Unit::new(Some(source.clone()), images.clone());
+        let path = self.folder.join(&key.0);
+        let stored = self
+            .write(&Bundle::new(vec![unit]).to_bytes())
+            .and_then(|file| match file.persist_noclobber(&path) {
+                Ok(_) => Ok(None),
+                Err(taken) => match self.load(key, source) {
+                    Some(first) => Ok(Some(first)),
+                    None => taken.file.persist(&path).map(|_| None).map_err(Into::into),
+                },
+            });
+        #[cfg(feature = "tracing")]
+        if let Err(error) = &stored {
+            tracing::debug!(folder = %self.folder.display(), %error, "cannot write to the kernel cache");
         }
+        stored.ok().flatten().unwrap_or(images)
     }
 
-    fn write(&self, key: &Key, bytes: &[u8]) -> io::Result<()> {
+    /// Makes room for an entry, and writes it under no name yet.
+    fn write(&self, bytes: &[u8]) -> io::Result<NamedTempFile> {
         create_private_folder(&self.folder)?;
         let room = self.max_bytes.checked_sub(bytes.len() as u64);
         self.shrink_to(room.ok_or(io::ErrorKind::FileTooLarge)?)?;
@@ -107,8 +122,7 @@ impl Cache {
             .prefix(UNFINISHED)
             .tempfile_in(&self.folder)?;
         file.write_all(bytes)?;
-        file.persist(self.folder.join(&key.0))?;
-        Ok(())
+        Ok(file)
     }
 
     /// Removes the entries that were used longest ago.
@@ -187,18 +201,50 @@ mod tests {
             fs::write(file, [0; 1000]).unwrap();
             age(file, 100);
         }
+        let write = |number| {
+            cache
+                .write(&[0; 100])
+                .unwrap()
+                .persist(path(number))
+                .unwrap()
+        };
         for (number, hours) in [(0u64, 1), (1, 3), (2, 2)] {
-            cache.write(&Key::new(number), &[0; 100]).unwrap();
+            write(number);
             age(&path(number), hours);
         }
 
-        cache.write(&Key::new(3u64), &[0; 100]).unwrap();
+        write(3);
 
         assert_eq!(
             [0, 1, 2, 3].map(|number| path(number).exists()),
             [true, false, true, true]
         );
         assert!(own.exists() && !abandoned.exists());
-        assert!(cache.write(&Key::new(4u64), &[0; 351]).is_err());
+        assert!(cache.write(&[0; 351]).is_err());
+    }
+
+    #[test]
+    fn the_first_of_two_compilations_is_kept_and_used_unless_it_is_damaged() {
+        let folder = tempfile::tempdir().unwrap();
+        let cache = Cache {
+            folder: folder.path().to_owned(),
+            max_bytes: MAX_BYTES,
+        };
+        let (key, source) = (Key::new(0), Source::new(""));
+        let ptx = |name: &str| {
+            format!(
+                ".version 7.0\n.target sm_70\n.address_size 64\n.visible .entry {name}() {{ ret; }}\n"
+            )
+        };
+        let store = |name| {
+            let image = Image::parse(ptx(name).as_bytes()).unwrap();
+            let used = cache.store(&key, &source, vec![image]);
+            let kept = cache.load(&key, &source).unwrap();
+            [used, kept].map(|images| images[0].kernels()[0].name().to_owned())
+        };
+        assert_eq!(store("first"), ["first"; 2]);
+        assert_eq!(store("second"), ["first"; 2]);
+        fs::write(folder.path().join(&key.0), "damaged").unwrap();
+        assert_eq!(store("third"), ["third"; 2]);
     }
 }

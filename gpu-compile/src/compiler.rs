@@ -151,9 +151,7 @@ impl Compiler {
             tracing::debug!(source = source.file_name(), target = %self.target, "kernel cache hit");
             return Ok(images);
         }
-        let images = self.compile_afresh(gathered)?;
-        cache.store(&key, source, &images);
-        Ok(images)
+        Ok(cache.store(&key, source, self.compile_afresh(gathered)?))
     }
 
     /// Changes when any compiler that might be chosen does. It loads and runs nothing.

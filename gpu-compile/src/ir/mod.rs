@@ -30,6 +30,8 @@ pub(crate) const OPTIONS: [&str; 11] = [
 ];
 /// With an index after it, names the pointer to a requested instantiation.
 pub(crate) const INSTANCE: &str = "__gpu_instance_";
+const MARK: &str = "__hip_cuid_";
+const PARTS_MARK: &str = "__hip_cuid_part";
 /// `cpu/lockstep.h` defines it.
 const VOLATILE_HOOK: &str = "@__gpu_volatile(";
 
@@ -78,27 +80,30 @@ pub(crate) fn adapt(module: &str, machine: Machine) -> String {
         }
         output.extend([edited.as_deref().unwrap_or(line), "\n"]);
     }
-    // Some releases of hiprtc name this after a temporary folder.
-    if let Some(unit) = used.iter().find(|name| name.starts_with("__hip_cuid_")) {
-        output = output
-            .replace(&format!("@{unit} "), "@__hip_cuid_ ")
-            .replace(&format!("@{unit}]"), "@__hip_cuid_]");
-    }
     for (name, declaration) in intrinsics {
         if !module.contains(&format!("@{name}(")) {
             let _ = writeln!(output, "{declaration}");
         }
     }
-    output
+    marked(output, MARK)
 }
 
-/// Lets sources share the variable by which clang marks each, whose name may be the same in them all.
+/// Lets linked sources share the variable by which clang marks each.
 pub(crate) fn linkable(module: &str) -> String {
-    let share = |line: &str| match line.starts_with("@__hip_cuid_") {
-        true => line.replacen(" = ", " = weak ", 1) + "\n",
-        false => format!("{line}\n"),
-    };
-    module.lines().map(share).collect()
+    let marked = marked(module.to_owned(), PARTS_MARK);
+    marked.replace(
+        &format!("@{PARTS_MARK} = "),
+        &format!("@{PARTS_MARK} = weak "),
+    )
+}
+
+/// Renames that variable, which some releases of hiprtc name after a temporary folder.
+fn marked(module: String, mark: &str) -> String {
+    let own = globals(&module).find(|name| name.starts_with(MARK) && *name != PARTS_MARK);
+    match own {
+        Some(own) => module.replace(&format!("@{own}"), &format!("@{mark}")),
+        None => module,
+    }
 }
 
 /// Two of the GPUs that its functions were compiled for, if there are several.

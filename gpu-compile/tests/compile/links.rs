@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use gpu_compile::{Build, Compiler, ErrorKind, Source, Target, find_clang};
-use gpu_testkit::{skip, succeeds};
+use gpu_testkit::{child, skip, succeeds};
 
 use crate::gpus::with_each_gpu;
 use crate::{compile, kernel_names, write};
@@ -33,6 +33,20 @@ fn linked_sources_give_one_image_with_the_kernels_and_variables_of_all() {
         let image = compiler.compile(&source).unwrap();
         assert_eq!(kernel_names(&image), ["inner", "outer", "typed<float>"]);
         image.find_global("calls").unwrap();
+    });
+}
+
+#[test]
+fn a_link_gives_the_same_bytes_each_time() {
+    if let Some(mut child) = child() {
+        succeeds(child.env("GPU_CACHE", "off"));
+        return;
+    }
+    let answer = Source::new(r#"extern "C" __device__ int answer() { return 42; }"#);
+    let source = Source::new(CALLER).link(answer);
+    with_each_compiler(|compiler| {
+        let [first, second] = [(); 2].map(|()| compiler.compile(&source).unwrap());
+        assert!(first.bytes() == second.bytes(), "{}", first.target());
     });
 }
 
