@@ -5,7 +5,7 @@
 enum __gpu_operation : unsigned {
     __gpu_op_barrier,      // Gives the sum of `value` over the block.
     __gpu_op_shuffle,      // Gives the `value` of `lane`.
-    __gpu_op_ballot,       // Gives the lanes of `mask` whose `value` is not zero.
+    __gpu_op_ballot,       // Gives the lanes of `mask` whose `value` is not zero. With a `lane`, other warps run first.
     __gpu_op_active_mask,  // Version 1 only. Gives the lanes that wait here with the same `value`.
     __gpu_op_yield,        // Version 1 only.
     // Waits for the lanes that are behind, and gives those that are then at the same place and step.

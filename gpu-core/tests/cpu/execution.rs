@@ -199,3 +199,29 @@ fn images_of_version_1_still_converge_and_wait() -> Result<()> {
     );
     Ok(())
 }
+
+#[test]
+fn warps_keep_pace_through_matrix_products_as_on_a_gpu() -> Result<()> {
+    // The first warp writes each tile, with no barrier after the products of the one before.
+    let cpu = Fixture::new(
+        "#include <mma.h>
+        using namespace nvcuda::wmma;
+        __global__ void tiles(int* out) {
+            __shared__ signed char tile[256];
+            fragment<matrix_a, 16, 16, 16, signed char, row_major> a;
+            fragment<matrix_b, 16, 16, 16, signed char, col_major> b;
+            fragment<accumulator, 16, 16, 16, int> sums;
+            fill_fragment(sums, 0);
+            for (int value = 1; value <= 3; ++value) {
+                if (threadIdx.x < 32) for (int at = threadIdx.x; at < 256; at += 32) tile[at] = value;
+                __syncthreads();
+                load_matrix_sync(a, tile, 16), load_matrix_sync(b, tile, 16);
+                mma_sync(sums, a, b, sums);
+            }
+            out[threadIdx.x] = sums.x[0];
+        }",
+    )?;
+    let sums = cpu.run("tiles", LaunchConfig::new(1, 128), &[0; 128])?;
+    assert_eq!(sums, [16 * (1 + 4 + 9); 128]);
+    Ok(())
+}

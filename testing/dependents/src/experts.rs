@@ -6,7 +6,6 @@ use candle_nn::moe::{moe_gemm, moe_gemm_gguf};
 
 /// Sends four tokens to three experts, and compares `multiply` with plain products.
 fn check(
-    prefills: &[bool],
     tolerance: f32,
     multiply: impl Fn(&Tensor, &Tensor, &Tensor, &Tensor, bool) -> Result<Tensor>,
 ) -> Result<()> {
@@ -32,7 +31,7 @@ fn check(
     );
     let chosen = weights.index_select(&Tensor::new(&[1u32, 2, 0, 1], &device)?, 0)?;
     let expected = chosen.matmul(&input.unsqueeze(2)?)?.squeeze(2)?;
-    for &is_prefill in prefills {
+    for is_prefill in [false, true] {
         let found =
             multiply(&input, &weights, &tokens, &experts, is_prefill)?.to_dtype(DType::F32)?;
         let errors = (found - &expected)?
@@ -51,39 +50,25 @@ fn check(
 #[test]
 fn half_precision_experts_give_plain_products() -> Result<()> {
     // Results are under 16, where bf16 rounds by up to 1/32.
-    check(
-        &[false, true],
-        0.032,
-        |input, weights, tokens, experts, is_prefill| {
-            let (input, weights) = (input.to_dtype(DType::BF16)?, weights.to_dtype(DType::BF16)?);
-            moe_gemm(&input, &weights, &None, tokens, experts, 1, is_prefill)
-        },
-    )
+    check(0.032, |input, weights, tokens, experts, is_prefill| {
+        let (input, weights) = (input.to_dtype(DType::BF16)?, weights.to_dtype(DType::BF16)?);
+        moe_gemm(&input, &weights, &None, tokens, experts, 1, is_prefill)
+    })
 }
 
 #[test]
 fn quantised_experts_give_plain_products() -> Result<()> {
-    // The prefill kernel has no barrier between one tile's products and the next tile's loads. A GPU's
-    // warps keep pace with each other, and the CPU's do not.
-    let prefills: &[_] = match std::env::var("GPU_DEVICE").as_deref() {
-        Ok("cuda") => &[false, true],
-        _ => &[false],
-    };
-    check(
-        prefills,
-        0.02,
-        |input, weights, tokens, experts, is_prefill| {
-            let weights = QTensor::quantize(weights, GgmlDType::Q8_0)?;
-            moe_gemm_gguf(
-                input,
-                &weights,
-                &None,
-                tokens,
-                experts,
-                1,
-                is_prefill,
-                DType::F16,
-            )
-        },
-    )
+    check(0.02, |input, weights, tokens, experts, is_prefill| {
+        let weights = QTensor::quantize(weights, GgmlDType::Q8_0)?;
+        moe_gemm_gguf(
+            input,
+            &weights,
+            &None,
+            tokens,
+            experts,
+            1,
+            is_prefill,
+            DType::F16,
+        )
+    })
 }

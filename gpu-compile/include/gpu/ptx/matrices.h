@@ -15,7 +15,8 @@ template <class Word> class exchange {
 
 public:
     __GPU_INLINE explicit exchange(const Word* own) : lanes(table()) { lanes[__gpu_lane()] = own, __syncwarp(); }
-    __GPU_INLINE ~exchange() { __syncwarp(); }
+    // A GPU's warps keep pace through a tile's products, which hides a missing barrier before the next tile.
+    __GPU_INLINE ~exchange() { __gpu_wait(__gpu_op_ballot, ~0u, 0, 1); }
     __GPU_INLINE Word read(int lane, int index) const { return ((const Word*)lanes[lane])[index]; }
     static __GPU_INLINE const void** table() {
         static __thread const void* all[1024];

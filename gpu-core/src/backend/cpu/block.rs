@@ -364,6 +364,7 @@ impl Scheduler<'_> {
             }
             let warp = &mut self.fibres.warps[index];
             match warp.settle(self.desperate) {
+                Pace::Running if warp.makes_way() => break,
                 Pace::Running if warp.is_ready() => {}
                 Pace::Running => return Ok(None),
                 pace => return Ok(Some(pace)),

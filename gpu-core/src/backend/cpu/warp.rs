@@ -25,6 +25,8 @@ pub(super) struct Warp {
     chained: u32,
     /// The sum of the values given to the barrier.
     votes: u32,
+    /// Whether it has asked that the other warps run before it goes on.
+    makes_way: bool,
     watch: Watch,
 }
 
@@ -40,6 +42,7 @@ impl Warp {
         asking_who_is_active: 0,
         chained: 0,
         votes: 0,
+        makes_way: false,
         watch: Watch::NEW,
     };
 
@@ -65,6 +68,10 @@ impl Warp {
 
     pub fn is_ready(&self) -> bool {
         self.ready != 0
+    }
+
+    pub fn makes_way(&mut self) -> bool {
+        std::mem::take(&mut self.makes_way)
     }
 
     pub fn votes(&self) -> u32 {
@@ -142,7 +149,10 @@ impl Warp {
             // SAFETY: exchanging lanes are live, and only those are reached.
             unsafe {
                 let Context {
-                    operation, mask, ..
+                    operation,
+                    mask,
+                    lane,
+                    ..
                 } = *self.contexts[pending.trailing_zeros() as usize];
                 let (mut group, mut ballot, mut values) = (0, 0, [0; LANES]);
                 for_lanes!(lane in pending => {
@@ -157,6 +167,7 @@ impl Warp {
                 if mask & self.live & !group != 0 {
                     continue;
                 }
+                self.makes_way |= operation == abi::BALLOT && lane != 0;
                 for_lanes!(lane in group => {
                     let context = &mut *self.contexts[lane];
                     let source = context.lane as usize % LANES;
