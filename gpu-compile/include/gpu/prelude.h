@@ -65,7 +65,10 @@ typedef __PTRDIFF_TYPE__ ptrdiff_t;
 #include <gpu/warp.h>
 #endif
 
+// This takes a fifth of a small kernel's time under NVRTC.
+#ifndef __GPU_CALLS_NOTHING_PROMOTED
 #include <gpu/math/promotion.h>
+#endif
 #include <gpu/hip_dialect.h>
 
 // Programmatic dependent launch. Elsewhere no kernel starts before the one that it follows has ended.

@@ -223,6 +223,21 @@ impl Nvrtc {
         toolkit: Option<&Path>,
         role: Role<'_>,
     ) -> Result<Built> {
+        let compile = |extra| self.compile_with(extra, translation, toolkit, role);
+        // Declaring the runtime API takes a fifth of a small kernel's time.
+        if self.version >= (12, 4) && toolkit.is_none() && !translation.names_the_runtime {
+            return compile(Some("--minimal")).or_else(|_| compile(None));
+        }
+        compile(None)
+    }
+
+    fn compile_with(
+        &self,
+        extra: Option<&str>,
+        translation: &Translation,
+        toolkit: Option<&Path>,
+        role: Role<'_>,
+    ) -> Result<Built> {
         let replaced = if toolkit.is_some() {
             translation.toolkit_headers()
         } else {
@@ -239,7 +254,8 @@ impl Nvrtc {
         );
         let (main, name) = (c_string(translation.main())?, c_string(MAIN)?);
         let expressions = Strings::new(translation.source().instantiations())?;
-        let options = Strings::new(self.options(translation, toolkit))?;
+        let options = self.options(translation, toolkit).into_iter();
+        let options = Strings::new(options.chain(extra.map(Vec::from)))?;
 
         let api = &self.api;
         let mut program = Program {

@@ -50,6 +50,8 @@ pub(crate) struct Translation<'a> {
     nvidia_only: Vec<String>,
     /// Whether the source may have inline PTX.
     pub(crate) has_ptx: bool,
+    /// Whether it names something of CUDA's runtime API.
+    pub(crate) names_the_runtime: bool,
 }
 
 impl<'a> Translation<'a> {
@@ -107,6 +109,7 @@ impl<'a> Translation<'a> {
             ),
             headers,
             has_ptx: survey.has_ptx,
+            names_the_runtime: survey.names_the_runtime,
             replaceable: from_cuda.map(|(&name, _)| name.to_owned()).collect(),
             nvidia_only: survey
                 .includes

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::forms::Edits;
 use super::gather::{header_names, unquote};
-use super::library::{self, Known};
+use super::library::{self, Known, Origin};
 use super::shield::Shield;
 use crate::lex::{Lexed, Token, text_at};
 
@@ -17,8 +17,12 @@ pub(super) struct Survey<'a> {
     macros: BTreeSet<&'a str>,
     /// Whether it replaces the global `operator new`.
     has_heap: bool,
+    /// Whether its macros may make names that it does not spell.
+    pastes: bool,
     /// Whether it may have inline PTX.
     pub(super) has_ptx: bool,
+    /// Whether it may use or test for CUDA's runtime API, or its textures.
+    pub(super) names_the_runtime: bool,
 }
 
 impl<'a> Survey<'a> {
@@ -32,7 +36,9 @@ impl<'a> Survey<'a> {
             declared: HashSet::new(),
             macros: BTreeSet::new(),
             has_heap: false,
+            pastes: false,
             has_ptx: false,
+            names_the_runtime: false,
         };
         for file in files {
             let names = header_names(file).filter_map(|token| unquote(token.text));
@@ -43,6 +49,11 @@ impl<'a> Survey<'a> {
                 .macros
                 .extend(file.macros().map(|definition| definition.name));
             file.runs().for_each(|run| survey.read(run));
+            let operands = file.directives.iter().flat_map(|it| &it.operands);
+            survey.names_the_runtime |= file.code.iter().chain(operands).any(|token| {
+                let prefixes = ["cuda", "CU", "tex", "surf"];
+                token.text.ends_with("_H__") || prefixes.iter().any(|it| token.text.starts_with(it))
+            });
             // As in `#include STANDARD_HEADER(utility)`.
             let computed = file
                 .directives
@@ -65,6 +76,7 @@ impl<'a> Survey<'a> {
             in_typedef = (in_typedef || token.text == "typedef") && token.text != ";";
             angles = i32::from(in_typedef)
                 * (angles + i32::from(token.text == "<") - i32::from(token.text == ">"));
+            self.pastes |= token.text.starts_with('#');
             if !token.is_identifier() {
                 continue;
             }
@@ -89,13 +101,17 @@ impl<'a> Survey<'a> {
                 .any(|name| self.includes.contains_key(name))
     }
 
-    /// The prelude, less the names that the source has its own meaning for, and the headers that
-    /// nvcc or hiprtc would have brought in unasked.
+    /// The prelude, less the names that the source has its own meaning for, and then the headers
+    /// that it gets unasked.
     pub(super) fn preamble(&self, file_name: &str) -> String {
         let types = self.declared_among("gpu/std/int_types.h");
+        let unasked = self.unasked(file_name);
         let mut text = String::new();
         if self.used.contains("printf") {
             text += "#define __GPU_USES_PRINTF\n";
+        }
+        if unasked.is_empty() && !self.may_call_what_is_promoted() {
+            text += "#define __GPU_CALLS_NOTHING_PROMOTED\n";
         }
         text.extend(
             types
@@ -110,7 +126,23 @@ impl<'a> Survey<'a> {
                 .chain(&constants)
                 .map(|name| format!("#undef {name}\n")),
         );
+        text + &unasked
+    }
 
+    /// Itself, or through a header of ours or of NVIDIA's.
+    fn may_call_what_is_promoted(&self) -> bool {
+        let list = Lexed::new(library::text("gpu/math/promotion.h"));
+        let has_code = |known: &Known| match known.origin {
+            Origin::NvidiaOnly => true,
+            _ => !matches!(known.headers, [] | ["runtime_types.h"]),
+        };
+        self.pastes
+            || self.includes.values().any(has_code)
+            || list.code.iter().any(|token| self.used.contains(token.text))
+    }
+
+    /// Includes the headers that nvcc or hiprtc would have brought in.
+    fn unasked(&self, file_name: &str) -> String {
         let uses = |prefixes: &[&str]| {
             self.used
                 .iter()
@@ -188,13 +220,10 @@ impl<'a> Survey<'a> {
                     && foreign(&["__half", "half", "__half2float", "__float2half"]),
             ),
         ];
-        text.extend(
-            unasked
-                .iter()
-                .filter(|(_, needed)| *needed)
-                .map(|(name, _)| format!("#include <{name}>\n")),
-        );
-        text
+        let needed = unasked.iter().filter(|(_, needed)| *needed);
+        needed
+            .map(|(name, _)| format!("#include <{name}>\n"))
+            .collect()
     }
 
     /// The source's own names that an embedded header also declares.

@@ -199,6 +199,20 @@ fn nvrtc_gives_a_cubin_or_else_ptx_for_the_newest_gpu_that_it_knows() {
 }
 
 #[test]
+fn nvrtc_declares_the_runtime_api_for_a_source_that_tests_for_it_or_pastes_its_names() {
+    if !has("GPU_NVRTC_LIBRARY") {
+        skip!("GPU_NVRTC_LIBRARY is not set");
+    }
+    for text in [
+        "#ifdef cudaEventDefault\n__global__ void k() {}\n#endif",
+        "#define JOIN(a, b) a##b\n__global__ void k(int* x) { *x = JOIN(cu, daErrorNotReady); }",
+    ] {
+        let image = Compiler::new(target("sm_90")).compile(&Source::new(text));
+        assert_eq!(kernel_names(&image.unwrap()), ["k"], "{text}");
+    }
+}
+
+#[test]
 fn nvidias_own_headers_serve_a_source_that_needs_more_than_ours() {
     let folder = env::var_os("GPU_NVRTC_LIBRARY").unwrap_or_default();
     let places = ["../include/crt/mma.h", "../../cuda_nvcc/include/crt/mma.h"];
