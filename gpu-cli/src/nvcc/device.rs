@@ -14,6 +14,7 @@ pub fn bundle(flags: &Flags, input: &Path, wants_ptx: bool) -> Result<Bundle> {
     // Host code chooses kernels by the architecture, so every device must take the same branches.
     let source = Source::from_file(input)?
         .fast_math(flags.fast_math)
+        .define("GPU_FUSE", 1)
         .define("__CUDA_ARCH__", number)
         .define("__CUDA_ARCH_LIST__", number);
     let source = flags

@@ -121,7 +121,7 @@ impl Toolchain {
         let preprocessed = String::from_utf8_lossy(&preprocessed);
         let mut rewritten = rewrite::rewrite(&preprocessed, family, false)?;
         fs::write(staged.join(options::SCRIPT_NAME), options::SCRIPT).map_err(scratch_failed)?;
-        let link = options::link(family, source.is_fast_math());
+        let link = options::link(family, source);
         let (objects, libraries) = role.parts();
         let inputs =
             (objects.iter().map(|it| &it.code)).chain(libraries.iter().map(|it| &it.bytes));
@@ -168,9 +168,10 @@ impl Toolchain {
             let module = build(PREPROCESSED, &rewritten.text, "-", &ir::OPTIONS)?;
             let module = ir::adapt(&String::from_utf8_lossy(&module), ir::Machine::Cpu);
             // Asked to link too, clang would start a second copy of itself, which takes 25 ms.
-            if let Some(lld) = options::lld(&self.program).filter(|_| !is_part) {
+            let linker = options::lld(&self.program).or_else(|| find_program(&["ld.bfd"]));
+            if let Some(linker) = linker.filter(|_| !is_part) {
                 build(MODULE, &module, OBJECT, &["-c"])?;
-                let mut linker = Command::new(lld);
+                let mut linker = Command::new(linker);
                 let is_arm = target.to_string() == "aarch64";
                 linker.args(["-m", if is_arm { "aarch64linux" } else { "elf_x86_64" }]);
                 self.run(

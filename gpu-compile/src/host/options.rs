@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use gpu_image::Target;
+use gpu_image::{Source, Target};
 
 use crate::process::find_program;
 use crate::{Error, ErrorKind, Result};
@@ -88,7 +88,7 @@ pub(super) fn common(family: Family, target: &Target, program: &Path) -> Result<
 }
 
 /// The options that turn rewritten C++ into a shared object.
-pub(super) fn link(family: Family, fast_math: bool) -> Vec<&'static str> {
+pub(super) fn link(family: Family, source: &Source) -> Vec<&'static str> {
     let mut options = vec![
         "-shared",
         "-nostdlib",
@@ -110,11 +110,12 @@ pub(super) fn link(family: Family, fast_math: bool) -> Vec<&'static str> {
         "-fdata-sections",
     ];
     // Without fusing, a kernel gives the same bits under both compilers and on every CPU target.
-    options.extend(if fast_math {
-        &["-ffp-contract=fast", "-freciprocal-math"][..]
-    } else {
-        &["-ffp-contract=off"]
+    let fuses = source.is_fast_math() || source.defines().any(|(name, _)| name == "GPU_FUSE");
+    options.push(match fuses {
+        true => "-ffp-contract=fast",
+        false => "-ffp-contract=off",
     });
+    options.extend(source.is_fast_math().then_some("-freciprocal-math"));
     match family {
         Family::Gcc => options.extend([
             super::edges::CHECKS,

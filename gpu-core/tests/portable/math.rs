@@ -254,3 +254,16 @@ fn each_rounding_mode_picks_its_neighbour() {
         );
     }
 }
+
+#[test]
+fn gpu_fuse_fuses_a_product_and_a_sum_unless_either_names_its_rounding() {
+    let gpu = kernels!("fused.cu", define("GPU_FUSE", 1));
+    let (step, mut out) = (1. / 4096f32, gpu.poisoned::<f32>(4));
+    let (x, c) = (gpu.upload(&[1. + step; 4]), -1. - 2. * step);
+    launch!(gpu, "fused", LaunchConfig::new(1, 1), &x, c, &mut out);
+    let fused = match &*gpu.library.device().info().target.to_string() {
+        "x86_64" => 0.,
+        _ => step * step,
+    };
+    assert_eq!(gpu.download(&out), [fused, 0., 0., 0.]);
+}

@@ -171,7 +171,8 @@ impl CompileOptions {
             .name
             .iter()
             .fold(source, Source::name)
-            .fast_math(self.use_fast_math == Some(true));
+            .fast_math(self.use_fast_math == Some(true))
+            .define("GPU_FUSE", 1);
         let unfused = (self.fmad == Some(false)).then_some("--fmad=false");
         for option in self
             .options

@@ -47,7 +47,7 @@ template <class M> __GPU_PTX word direct(double nearest, int error) {
 template <class Real> __GPU_PTX Real settled(Real x) {
 #if defined(__GPU_AMD)
     asm("" : "+v"(x));
-#elif defined(__GPU_FAST_MATH)
+#elif defined(__GPU_FAST_MATH) || defined(GPU_FUSE)
     asm("" : "+g"(x));
 #endif
     return x;
