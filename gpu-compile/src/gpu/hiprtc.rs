@@ -74,6 +74,21 @@ impl Hiprtc {
     }
 
     pub(crate) fn compile(&self, translation: &Translation, role: Role<'_>) -> Result<Built> {
+        match self.compile_with(&["-D__GPU_ROCM_LIBRARIES"], translation, role) {
+            // Debian's has no math library for generic targets, and says so only by what is undefined.
+            Err(error) if self.arch.is_generic() && error.to_string().contains("symbol: __oc") => {
+                self.compile_with(&["-nogpulib", "-mprintf-kind=buffered"], translation, role)
+            }
+            built => built,
+        }
+    }
+
+    fn compile_with(
+        &self,
+        libraries: &[&'static str],
+        translation: &Translation,
+        role: Role<'_>,
+    ) -> Result<Built> {
         // ROCm's compiler library keeps its options in globals.
         static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
 
@@ -92,7 +107,7 @@ impl Hiprtc {
         let mut front = clang_options(translation);
         // hiprtc stops at IR when it sees the first of these, and clang obeys the second.
         let stop = ["-fgpu-rdc", "-fno-gpu-rdc"];
-        front.extend(stop.into_iter().chain(["-D__GPU_ROCM_LIBRARIES"]));
+        front.extend(stop.iter().chain(libraries));
         if let Role::Whole(..) = role {
             // hiprtc would link everything a second time, and end the process when that fails.
             front.extend(["-Xclang", "-mno-link-builtin-bitcode-postopt"]);

@@ -199,6 +199,17 @@ fn nvrtc_gives_a_cubin_or_else_ptx_for_the_newest_gpu_that_it_knows() {
 }
 
 #[test]
+fn a_generic_amd_target_has_the_math_functions_and_printf() {
+    let source = Source::new(r#"__global__ void k(float* x) { printf("%f", *x = expf(*x)); }"#);
+    with_each_gpu(|_, gpu| {
+        if gpu == target("gfx942") {
+            let image = Compiler::new(target("gfx11-generic")).compile(&source);
+            assert_eq!(kernel_names(&image.unwrap()), ["k"]);
+        }
+    });
+}
+
+#[test]
 fn nvrtc_declares_the_runtime_api_for_a_source_that_tests_for_it_or_pastes_its_names() {
     if !has("GPU_NVRTC_LIBRARY") {
         skip!("GPU_NVRTC_LIBRARY is not set");
