@@ -70,10 +70,16 @@ __GPU_FN unsigned __urhadd(unsigned a, unsigned b) { return ((unsigned long long
 __GPU_FN unsigned __sad(int a, int b, unsigned c) { return c + (a > b ? unsigned(a) - b : unsigned(b) - a); }
 __GPU_FN unsigned __usad(unsigned a, unsigned b, unsigned c) { return c + (a > b ? a - b : b - a); }
 
+#define __GPU_ADD_BYTES(Byte) for (int at = 0; at < 32; at += 8) total += (Byte)(a >> at) * (Byte)(b >> at)
 #if defined(__GPU_NVIDIA) && __CUDA_ARCH__ >= 610
 #define __GPU_ADD_DOT4(Byte, types) asm("dp4a." types " %0, %1, %2, %0;" : "+r"(total) : "r"(a), "r"(b))
+#elif defined(__GPU_AMD) && __has_builtin(__builtin_amdgcn_sudot4)
+#define __GPU_ADD_DOT4(Byte, types) total = __builtin_amdgcn_sudot4((Byte)-1 < 0, a, (Byte)-1 < 0, b, total, false)
+#elif defined(__GPU_AMD) && __has_builtin(__builtin_amdgcn_sdot4)
+#define __GPU_ADD_DOT4(Byte, types) \
+    if ((Byte)-1 < 0) total = __builtin_amdgcn_sdot4(a, b, total, false); else __GPU_ADD_BYTES(Byte)
 #else
-#define __GPU_ADD_DOT4(Byte, types) for (int at = 0; at < 32; at += 8) total += (Byte)(a >> at) * (Byte)(b >> at)
+#define __GPU_ADD_DOT4(Byte, types) __GPU_ADD_BYTES(Byte)
 #endif
 
 #define __GPU_DOT_PRODUCTS(Word, Bytes, Shorts, Byte, Short, types)                           \

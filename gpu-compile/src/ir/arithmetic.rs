@@ -163,3 +163,21 @@ fn convert(t: &str, call: &str, intrinsics: &mut Intrinsics) -> Option<Vec<Strin
     }
     Some(steps)
 }
+
+/// Edits a group of AMD attributes so that LLVM does not look for dot products of bytes. Up to 22 at
+/// least, it makes them of 64-bit sums too, which then lose their upper half.
+pub(super) fn without_found_dots(attributes: &str) -> Option<String> {
+    const FEATURES: &str = "\"target-features\"=\"";
+    if let Some((before, rest)) = attributes.split_once(FEATURES) {
+        let (features, after) = rest.split_once('"')?;
+        return Some(format!("{before}{FEATURES}{features},-dot7-insts\"{after}"));
+    }
+    let open = attributes.strip_suffix('}')?;
+    (open.contains("\"target-cpu\"")).then(|| format!("{open}{FEATURES}-dot7-insts\" }}"))
+}
+
+/// Whether the source names an instruction that would go with those.
+pub(super) fn asks_for_dots(module: &str) -> bool {
+    let names = ["udot4", "udot8", "fdot2"];
+    (names.iter()).any(|name| module.contains(&format!("@llvm.amdgcn.{name}(")))
+}

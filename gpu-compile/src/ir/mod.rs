@@ -48,6 +48,7 @@ pub(crate) fn adapt(module: &str, machine: Machine) -> String {
         .filter(|line| line.starts_with("@llvm.") && line.contains(".used = "));
     let used: HashSet<_> = used.flat_map(globals).collect();
     let hooked = machine == Machine::Cpu && module.contains(VOLATILE_HOOK);
+    let hides_dots = machine == Machine::Amd && !arithmetic::asks_for_dots(module);
     let mut output = String::with_capacity(module.len() + module.len() / 4);
     let (mut vendors, mut locals, mut intrinsics) = (false, HashSet::new(), BTreeSet::new());
     let (mut lines, mut definition) = (module.lines(), "");
@@ -67,6 +68,8 @@ pub(crate) fn adapt(module: &str, machine: Machine) -> String {
                 continue;
             }
             edited = internal_table(line, &used).or_else(|| exported(line, &used, machine));
+        } else if line.starts_with("attributes #") && hides_dots {
+            edited = arithmetic::without_found_dots(line);
         } else if line.starts_with("  call void @llvm.ubsantrap(") {
             // What follows says that this place cannot be reached.
             lines.next();

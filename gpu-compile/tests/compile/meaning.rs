@@ -149,3 +149,26 @@ fn only_kernels_that_wait_get_a_wavefront_for_each_warp() {
         }
     });
 }
+
+#[test]
+fn on_amd_a_wide_sum_of_bytes_products_is_no_32_bit_dot_product() {
+    const V_DOT4_I32_IU8: [u8; 2] = [0x16, 0xcc];
+    let has_dot = |statement| {
+        let text = format!("__global__ void k(const int* x, long long* sum) {{ {statement}; }}");
+        let compiler = Compiler::new("gfx1100".parse().unwrap());
+        let image = compiler.compile(&Source::new(text)).unwrap();
+        (image.bytes().chunks(4)).any(|word| word.ends_with(&V_DOT4_I32_IU8))
+    };
+    with_each_gpu(|_, target| {
+        if target.to_string() == "gfx942" {
+            assert!(has_dot(
+                "sum[threadIdx.x] = __dp4a(x[threadIdx.x], x[threadIdx.y], 1)"
+            ));
+            assert!(!has_dot(
+                "long long s = sum[threadIdx.x]; int a = x[threadIdx.x], b = x[threadIdx.y];
+                for (int at = 0; at < 32; at += 8) s += (long long)(signed char)(a >> at) * (signed char)(b >> at);
+                sum[threadIdx.x] = s"
+            ));
+        }
+    });
+}

@@ -102,3 +102,15 @@ __global__ void missing_returns(int* out) {
     mark(out + 1, forty);
     out[2] = 5;
 }
+
+__device__ int bytes[2] = {0x7f7f7f7f, 0x7f7f7f7f};
+
+// launch: 1 1
+// expect: 64516 1 64517 -507 129541
+__global__ void sums_of_bytes_products(int* out) {
+    long long wide = (long long)(zero + 1) << 32;
+    for (int at = 0; at < 32; at += 8) wide += (long long)(signed char)(bytes[0] >> at) * (signed char)(bytes[1] >> at);
+    out[0] = wide, out[1] = wide >> 32;
+    out[2] = __dp4a(bytes[0], bytes[1], 1), out[3] = __dp4a(bytes[0], minus_one, 1);
+    out[4] = __dp4a(unsigned(bytes[0]), unsigned(minus_one), 1u);
+}
