@@ -6,9 +6,9 @@ mod graph;
 mod status;
 mod vendor;
 
-pub(super) use backend::{Driver, STREAM_NON_BLOCKING};
+pub(super) use backend::Driver;
 pub(super) use calls::{Calls, Raw, StreamCallback, output, with_shared_calls};
 pub(super) use status::kind_of;
 pub(super) use vendor::{Nodes, Vendor};
 #[cfg(feature = "cuda")]
-pub(super) use {graph::Executable, vendor::CAPTURE_MODE_RELAXED};
+pub(super) use {backend::STREAM_NON_BLOCKING, graph::Executable, vendor::CAPTURE_MODE_RELAXED};
