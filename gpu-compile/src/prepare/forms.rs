@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::items::{self, Item, Kind};
+use super::library;
 use super::reach::Macros;
 use super::repair::File;
 use crate::lex::{Token, group_end, text_at};
@@ -47,6 +48,21 @@ pub(super) fn harmless(item: &Item, member: bool, nvidia: bool) -> Vec<Form> {
         () if is_constant && member => vec![Form::AsWritten, Form::Constexpr],
         () => vec![Form::AsWritten],
     }
+}
+
+/// Whether it only repeats the prototype of a built-in function, such as `__syncthreads`, as older
+/// source does. Ours are templates, so the prototype would win, and have no definition.
+pub(super) fn hides_a_built_in(item: &Item, all: &[(&Item, Option<usize>)]) -> bool {
+    let is_built_in = |name: &str| name.starts_with("__") && library::mentions(name);
+    let is_defined = |name: &str| {
+        (all.iter()).any(|(other, _)| other.is_definition() && other.names.contains(&name))
+    };
+    item.kind == Kind::Function
+        && !item.names.is_empty()
+        && item
+            .names
+            .iter()
+            .all(|name| is_built_in(name) && !is_defined(name))
 }
 
 /// The forms of host code, in the order to try them.

@@ -97,18 +97,19 @@ impl Launches {
                 break;
             }
         }
+        // What `extern template` names is another file's to build, so it counts as seen.
+        let (elsewhere, here): (Vec<_>, Vec<_>) =
+            (search.pending.drain(..)).partition(|&(index, _)| {
+                let item = units[index].item;
+                item.is_explicit_instance() && item.tokens[0].text == "extern"
+            });
+        for (index, arguments) in elsewhere {
+            search.follow(index, arguments);
+        }
+        search.pending = here;
+        search.found.clear();
         while let Some((index, arguments)) = search.pending.pop() {
-            let unit = &units[index];
-            let names = unit.parameters.iter().map(|parameter| parameter.name);
-            let mut bindings: Bindings = names.zip(arguments).collect();
-            let start = match unit.item.kind {
-                Kind::Function if unit.item.is_definition() => unit.item.signature,
-                _ => unit.item.after_template_heads(),
-            };
-            if unit.item.is_definition() || unit.item.is_explicit_instance() {
-                let tokens = unit.item.tokens;
-                search.read(unit, &tokens[start.min(tokens.len())..], &mut bindings, 0);
-            }
+            search.follow(index, arguments);
         }
         let templates = units.iter().filter(|unit| {
             is_kernel(unit) && !unit.parameters.is_empty() && unit.item.is_definition()
@@ -249,6 +250,21 @@ pub(super) fn units<'i, 't, 'a>(
 }
 
 impl<'a> Search<'_, '_, '_, 'a> {
+    /// Reads a unit of host code, with these template arguments.
+    fn follow(&mut self, index: usize, arguments: Vec<String>) {
+        let unit = &self.units[index];
+        let names = unit.parameters.iter().map(|parameter| parameter.name);
+        let mut bindings: Bindings = names.zip(arguments).collect();
+        let start = match unit.item.kind {
+            Kind::Function if unit.item.is_definition() => unit.item.signature,
+            _ => unit.item.after_template_heads(),
+        };
+        if unit.item.is_definition() || unit.item.is_explicit_instance() {
+            let tokens = unit.item.tokens;
+            self.read(unit, &tokens[start.min(tokens.len())..], &mut bindings, 0);
+        }
+    }
+
     fn read(&mut self, unit: &Unit, code: &[Token<'a>], bindings: &mut Bindings<'a>, depth: usize) {
         let (outer, mut at) = (bindings.len(), 0);
         while at < code.len() && depth < MAX_DEPTH && self.work < MAX_WORK {
@@ -319,7 +335,8 @@ impl<'a> Search<'_, '_, '_, 'a> {
             if !unit.item.is_kernel() {
                 // A declaration may have the defaults that its definition lacks.
                 let all = overloads.iter().map(|&index| (index, arguments.clone()));
-                let fresh = all.filter(|use_| self.seen.insert(use_.clone()));
+                let insists = user.item.is_explicit_instance();
+                let fresh = all.filter(|use_| self.seen.insert(use_.clone()) || insists);
                 let fresh = fresh.filter(|use_| !self.units[use_.0].item.is_kernel());
                 self.pending.extend(fresh);
             } else if self.found.len() < MAX_INSTANCES {

@@ -136,9 +136,10 @@ const KNOWN: &[(Origin, &[&str], &str)] = &[
          charconv clocale codecvt complex cwchar execution format forward_list ios numbers ranges ratio \
          span streambuf system_error typeindex valarray bits/* wchar.h termios.h sched.h immintrin.h \
          signal.h unistd.h fcntl.h getopt.h dirent.h dlfcn.h pthread.h strings.h libgen.h omp.h mpi.h windows.h \
+         alloca.h execinfo.h poll.h pwd.h semaphore.h syslog.h utime.h \
          Windows.h sys/* arpa/* netinet/* curand.h nvml.h nvrtc.h nvToolsExt.h nvtx3/* cuda_profiler_api.h \
          cuda_gl_interop.h GL/* pybind11/* Python.h opencv2/* gtest/* \
-         *.pb.h boost/* glog/* gflags/* google/* fmt/* spdlog/* tbb/* GLFW/* X11/* CL/* hdf5* zlib.h mex.h error.h glob.h \
+         *.pb.h boost/* glog/* gflags/* google/* fmt/* spdlog/* tbb/* GLFW/* X11/* CL/* curl/* openssl/* hdf5* zlib.h mex.h error.h glob.h \
          err.h setjmp.h libintl.h intrin.h x86intrin.h xmmintrin.h emmintrin.h conio.h io.h direct.h netdb.h \
          cblas.h mkl.h fftw3.h png.h jpeglib.h npp* NvInfer* hiprand/hiprand.h rocsparse/* rocsolver/* \
          hipsparse/* hipsolver/* helper_cuda.h helper_functions.h helper_timer.h helper_string.h helper_image.h helper_gl.h",

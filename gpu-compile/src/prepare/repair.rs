@@ -160,7 +160,9 @@ impl<'n, 't, 'a> Repairs<'n, 't, 'a> {
         let (mut nodes, mut on_line) = (Vec::new(), HashMap::<_, Vec<_>>::new());
         for (index, (item, class, file)) in all.into_iter().enumerate() {
             let mut forms = forms::harmless(item, class.is_some(), nvidia);
-            if reached.get(index) == Some(&false) && (has_host_code || !is_whole) {
+            if reached.get(index) == Some(&false) && (has_host_code || !is_whole)
+                || class.is_none() && forms::hides_a_built_in(item, &classed)
+            {
                 forms = vec![Form::Gone];
             } else if has_host_code
                 && (!macros.is_device(item)

@@ -44,6 +44,26 @@ fn a_bundle_holds_the_instances_that_host_code_launches() {
 }
 
 #[test]
+fn what_is_declared_extern_is_left_to_the_file_that_instantiates_it() {
+    once_is_enough!();
+    let host = "
+        template <int N> void run(float* x) { k<float, N><<<1, 1>>>(x, 0); }
+        template <int N> struct Layer { void forward(int* x) { k<int, N><<<1, 1>>>(x, 0); } };
+        #define INSTANCE(N) template void run<N>(float*);
+        extern INSTANCE(1) extern INSTANCE(2) extern INSTANCE(3)
+        extern template struct Layer<5>;
+        INSTANCE(2)
+        void all(float* x) { run<1>(x), run<4>(x), Layer<5>().forward(0); }";
+    let compiler = Compiler::new(Target::host()).with_launches();
+    let image = compiler.compile(&Source::new([KERNELS, host].concat()));
+    let image = image.unwrap();
+    for name in ["k<float, 2>", "k<float, 4>"] {
+        image.find_kernel(name).unwrap();
+    }
+    assert_eq!(image.kernels().len(), 2, "{:?}", kernel_names(&image));
+}
+
+#[test]
 fn a_bundle_names_what_it_lacks_and_keeps_that() {
     once_is_enough!();
     let rest =

@@ -98,6 +98,36 @@ fn a_function_that_is_never_defined_is_named_if_a_kernel_calls_it() {
 }
 
 #[test]
+fn a_source_may_repeat_the_prototypes_of_built_in_functions() {
+    let source = Source::new(
+        "extern __device__ __device_builtin__ void __threadfence_block(void);
+        extern __device__ void __syncthreads(void);
+        __device__ int __popc(unsigned x), __clz(int x);
+        __device__ unsigned __byte_perm(unsigned, unsigned, unsigned);
+        __global__ void k(int* x) {
+            x[0] = __popc(x[1]) + __clz(x[2]);
+            __threadfence_block(), __syncthreads();
+            x[1] = __byte_perm(x[0], x[2], x[3]);
+        }",
+    );
+    with_each_compiler(|compiler| {
+        assert_eq!(kernel_names(&compiler.compile(&source).unwrap()), ["k"]);
+    });
+}
+
+#[test]
+fn a_source_may_declare_any_integer_type_that_it_gets_unasked() {
+    let declarations = include_str!("../../include/gpu/std/int_types.h");
+    let kernel = "__global__ void k(ushort3* a, ulong3* b, uint3* c) {
+        *a = make_ushort3(ushort(1), 2, 3), *b = make_ulong3(ulong(1), 2, 3), *c = make_uint3(uint(1), 2, 3);
+    }";
+    let source = Source::new(declarations.to_owned() + kernel);
+    with_each_compiler(|compiler| {
+        assert_eq!(kernel_names(&compiler.compile(&source).unwrap()), ["k"]);
+    });
+}
+
+#[test]
 fn a_file_that_compiles_as_it_is_keeps_what_no_kernel_names() {
     once_is_enough!();
     let text = "#include <iostream>\n__global__ void k() {}\nint main() { return 0; }\n__device__ int exit;";
