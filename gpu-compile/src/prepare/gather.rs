@@ -221,8 +221,8 @@ impl<'a> Gatherer<'a> {
         // A project may have a `math.h` or a `device_functions.h` of its own, which it names in quotes.
         let ours = match origin {
             Some(Origin::Cuda | Origin::Hip | Origin::NvidiaOnly) => !quoted || name.contains('/'),
-            Some(Origin::Standard | Origin::Host) => !quoted && !name.starts_with("helper_"),
-            None => false,
+            Some(Origin::Standard | Origin::Host) => !quoted,
+            Some(Origin::Optional) | None => false,
         };
         // A toolkit's folder on the path must not replace the portable headers.
         let is_toolkit = |folder: &Path| origin.is_some() && folder.join("cuda_runtime.h").exists();

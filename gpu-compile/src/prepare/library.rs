@@ -16,6 +16,8 @@ pub(super) enum Origin {
     Standard,
     /// Of use to host code only, which is removed.
     Host,
+    /// The same, unless the source's folders have one: a project may own the name, or use it in kernels.
+    Optional,
     /// Part of CUDA, of which ours has little or nothing. NVIDIA's copy comes first.
     NvidiaOnly,
 }
@@ -136,9 +138,13 @@ const KNOWN: &[(Origin, &[&str], &str)] = &[
          charconv clocale codecvt complex cwchar execution format forward_list ios numbers ranges ratio \
          span streambuf system_error typeindex valarray bits/* wchar.h termios.h sched.h immintrin.h \
          signal.h unistd.h fcntl.h getopt.h dirent.h dlfcn.h pthread.h strings.h libgen.h omp.h mpi.h windows.h \
-         alloca.h execinfo.h poll.h pwd.h semaphore.h syslog.h utime.h \
          Windows.h sys/* arpa/* netinet/* curand.h nvml.h nvrtc.h nvToolsExt.h nvtx3/* cuda_profiler_api.h \
-         cuda_gl_interop.h GL/* pybind11/* Python.h opencv2/* gtest/* \
+         cuda_gl_interop.h GL/* pybind11/* Python.h opencv2/* gtest/*",
+    ),
+    (
+        Origin::Optional,
+        &[],
+        "alloca.h execinfo.h poll.h pwd.h semaphore.h syslog.h utime.h \
          *.pb.h boost/* glog/* gflags/* google/* fmt/* spdlog/* tbb/* GLFW/* X11/* CL/* curl/* openssl/* hdf5* zlib.h mex.h error.h glob.h \
          err.h setjmp.h libintl.h intrin.h x86intrin.h xmmintrin.h emmintrin.h conio.h io.h direct.h netdb.h \
          cblas.h mkl.h fftw3.h png.h jpeglib.h npp* NvInfer* hiprand/hiprand.h rocsparse/* rocsolver/* \

@@ -73,6 +73,25 @@ fn well_known_headers_need_no_include_folder() {
 }
 
 #[test]
+fn a_projects_own_header_comes_before_an_empty_one_of_that_name() {
+    once_is_enough!();
+    let folder = tempfile::tempdir().unwrap();
+    let names = [
+        "error.h",
+        "semaphore.h",
+        "boost/config.hpp",
+        "helper_cuda.h",
+    ];
+    let mut text = String::from("#include <poll.h>\n");
+    for (at, name) in names.iter().enumerate() {
+        write(folder.path(), name, format!("#define FOUND_{at} {at}"));
+        text += &format!("#include <{name}>\nstatic_assert(FOUND_{at} == {at});\n");
+    }
+    let source = Source::new(text + "__global__ void k() {}").include_dir(folder.path());
+    assert_eq!(kernel_names(&compile(&source).unwrap()), ["k"]);
+}
+
+#[test]
 fn an_error_shows_the_users_file_line_and_text() {
     once_is_enough!();
     check_error_report(&Compiler::new(Target::host()));
