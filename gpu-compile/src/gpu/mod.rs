@@ -150,7 +150,7 @@ fn build(
     let mut adapted = ir::adapt(&module, machine);
     // A library was built for whole wavefronts.
     if libraries.is_empty() {
-        adapted = ir::spread(adapted, |module| {
+        adapted = ir::ensure_progress(adapted, |module| {
             middle(module, &["-O1", "-S", "-emit-llvm"])
         })?;
     } else if let Some((one, other)) = ir::two_processors(&module) {

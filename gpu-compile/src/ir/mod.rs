@@ -4,13 +4,18 @@
 //! names, which leaves the numbering of the others as it is.
 
 mod arithmetic;
+mod flow;
+mod functions;
+mod progress;
+mod rounds;
 mod spread;
+mod turns;
 mod waits;
 
 use std::collections::{BTreeSet, HashSet};
 use std::fmt::Write;
 
-pub(crate) use spread::spread;
+pub(crate) use progress::ensure_progress;
 
 /// The options that make clang print what `adapt` takes.
 pub(crate) const OPTIONS: [&str; 11] = [
@@ -230,9 +235,13 @@ fn unmerged(line: &str) -> Option<String> {
     let is_call = line.trim_start().starts_with("call ") || line.contains(" = call ");
     let matters =
         is_call && (!line.contains("@llvm.") || WARP.iter().any(|name| line.contains(name)));
-    let end = matters.then(|| line.rfind(')'))??;
-    (!line.contains('[') || !line.ends_with(']'))
-        .then(|| format!("{} nomerge{}", &line[..=end], &line[end + 1..]))
+    matters.then(|| with_attribute(line, "nomerge"))?
+}
+
+/// A call with one more attribute, unless it has an operand bundle.
+fn with_attribute(call: &str, attribute: &str) -> Option<String> {
+    let (before, after) = call.rsplit_once(')')?;
+    (!call.ends_with(']')).then(|| format!("{before}) {attribute}{after}"))
 }
 
 /// Lets a warp's lanes meet before each read of volatile memory, and around each write.

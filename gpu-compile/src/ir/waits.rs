@@ -5,23 +5,14 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::flow::{Flow, Function, Loop, is_phi, locals, result};
 use super::operands;
 
-struct Instruction<'a> {
-    block: usize,
-    result: &'a str,
-    text: &'a str,
-}
-
-struct Function<'a> {
-    instructions: Vec<Instruction<'a>>,
-    successors: Vec<Vec<usize>>,
-}
-
-fn locals(text: &str) -> impl Iterator<Item = &str> {
-    text.split('%')
-        .skip(1)
-        .filter_map(|rest| rest.split([' ', ',', ')', ']']).next())
+pub(super) struct Wait<'a> {
+    /// The typed addresses that it polls.
+    pub addresses: Vec<&'a str>,
+    /// Only another thread can end it: it neither just counts its trips nor works on a volatile of its own.
+    pub is_open_ended: bool,
 }
 
 /// Whether the line reads memory afresh, as a thread that waits must.
@@ -36,177 +27,91 @@ pub(super) fn polls(line: &str) -> bool {
     .any(|read| line.contains(read))
 }
 
-/// `calls_poll` tells whether a line calls a function that polls.
-pub(super) fn has_wait(body: &str, calls_poll: &dyn Fn(&str) -> bool) -> bool {
-    let function = Function::new(body);
-    let mut pending = vec![(0..function.successors.len()).collect::<HashSet<_>>()];
-    while let Some(blocks) = pending.pop() {
-        for mut cycle in function.cycles(&blocks) {
-            let outside = (0..function.successors.len()).filter(|block| !cycle.contains(block));
-            let headers: HashSet<_> = outside
-                .flat_map(|block| &function.successors[block])
-                .filter(|&block| cycle.contains(block))
-                .copied()
-                .collect();
-            if function.waits_in(&cycle, &headers, calls_poll) {
-                return true;
-            }
-            // What still cycles without its headers is an inner loop.
-            cycle.retain(|block| !headers.contains(block));
-            pending.extend((!headers.is_empty()).then_some(cycle));
-        }
-    }
-    false
+/// Where a load, a store or an atomic goes: `ptr`, any address space, and the pointer.
+pub(super) fn address(line: &str) -> Option<&str> {
+    let is_second = line.contains("= load ") || line.starts_with("store ");
+    let text = operands(line).nth(usize::from(is_second))?;
+    let text = &text[text.find("ptr ")?..];
+    // An atomic load or store has its scope and its order here.
+    let orders = [
+        " syncscope(",
+        " unordered",
+        " monotonic",
+        " acquire",
+        " release",
+        " seq_cst",
+    ];
+    let end = orders.iter().filter_map(|word| text.find(word)).min();
+    Some(&text[..end.unwrap_or(text.len())])
 }
 
-impl<'a> Function<'a> {
-    fn new(body: &'a str) -> Self {
-        let (mut labels, mut instructions) = (HashMap::new(), Vec::new());
-        for line in body.lines().skip(1) {
-            if let Some(text) = line.strip_prefix("  ") {
-                let result = text
-                    .strip_prefix('%')
-                    .and_then(|text| text.split(' ').next());
-                instructions.push(Instruction {
-                    block: labels.len(),
-                    result: result.unwrap_or_default(),
-                    text,
-                });
-            } else if let Some((label, _)) = line.split_once(':') {
-                labels.insert(label, labels.len() + 1);
-            }
-        }
-        let mut successors = vec![Vec::new(); labels.len() + 1];
-        for instruction in &instructions {
-            let targets = instruction
-                .text
-                .split("label %")
-                .skip(1)
-                .filter_map(|rest| rest.split([',', ' ']).next());
-            successors[instruction.block].extend(targets.filter_map(|label| labels.get(label)));
-        }
-        Self {
-            instructions,
-            successors,
-        }
-    }
+pub(super) fn has_wait(text: &str) -> bool {
+    let function = Function::new(text);
+    let flow = Flow::new(&function);
+    (flow.loops().iter()).any(|it| wait(&function, &flow, it).is_some())
+}
 
-    /// The largest sets of `blocks` in which each leads to all, itself too. This is Kosaraju's way.
-    fn cycles(&self, blocks: &HashSet<usize>) -> Vec<HashSet<usize>> {
-        let (mut seen, mut finished) = (HashSet::new(), Vec::new());
-        let mut predecessors: HashMap<_, Vec<_>> = HashMap::new();
-        let mut stack: Vec<_> = blocks.iter().map(|&block| (block, false)).collect();
-        while let Some((block, is_done)) = stack.pop() {
-            if is_done {
-                finished.push(block);
-            } else if seen.insert(block) {
-                stack.push((block, true));
-                for &next in self.successors[block]
-                    .iter()
-                    .filter(|next| blocks.contains(next))
-                {
-                    predecessors.entry(next).or_default().push(block);
-                    stack.push((next, false));
+pub(super) fn wait<'a>(function: &'a Function, flow: &Flow, cycle: &Loop) -> Option<Wait<'a>> {
+    let inside: Vec<_> = function.lines(&cycle.blocks).collect();
+    let mut users: HashMap<_, Vec<_>> = HashMap::new();
+    for &(_, line) in &inside {
+        locals(line).for_each(|name| users.entry(name).or_default().push(line));
+    }
+    // The values made from `seeds` other than through `barred`, and whether a branch takes one.
+    let derived = |seeds: Vec<&'a str>, barred: &HashSet<&str>| {
+        let (mut found, mut branches) = (HashSet::<_>::from_iter(seeds.clone()), false);
+        let mut pending = seeds;
+        while let Some(name) = pending.pop() {
+            for user in users.get(name).into_iter().flatten() {
+                if !barred.contains(name) {
+                    branches |= user.starts_with("br ") || user.starts_with("switch ");
+                    pending.extend(result(user).filter(|&name| found.insert(name)));
                 }
             }
         }
-        let component = |&root: &usize| {
-            let (mut members, mut pending) = (HashSet::new(), vec![root]);
-            while let Some(block) = pending.pop() {
-                if seen.remove(&block) {
-                    members.insert(block);
-                    pending.extend(predecessors.get(&block).into_iter().flatten());
-                }
-            }
-            (members.len() > 1 || members.contains(&root) && self.successors[root].contains(&root))
-                .then_some(members)
-        };
-        finished.iter().rev().filter_map(component).collect()
-    }
+        (found, branches)
+    };
+    let nothing = HashSet::new();
+    let made_from = |test: &dyn Fn(usize, &str) -> bool| {
+        let seeds = inside.iter().filter(|(block, line)| test(*block, line));
+        derived(seeds.filter_map(|it| result(it.1)).collect(), &nothing).0
+    };
+    let carried = made_from(&|block, line| cycle.headers.contains(&block) && is_phi(line));
+    let polled = made_from(&|_, line| polls(line));
+    let varies = |text: Option<&str>| {
+        locals(text.unwrap_or_default()).any(|it| carried.contains(it) || polled.contains(it))
+    };
+    let retried =
+        made_from(&|_, line| line.contains("= cmpxchg ") && varies(operands(line).nth(1)));
 
-    fn waits_in(
-        &self,
-        blocks: &HashSet<usize>,
-        headers: &HashSet<usize>,
-        calls_poll: &dyn Fn(&str) -> bool,
-    ) -> bool {
-        let inside: Vec<_> = self
-            .instructions
+    let lines = || inside.iter().map(|it| it.1);
+    let is_awaited = |line: &&'a str| {
+        let amount = operands(line).nth(1).and_then(|it| it.split(' ').nth(1));
+        let changes = ["atomicrmw add ", "atomicrmw sub ", "atomicrmw fadd "]
             .iter()
-            .filter(|instruction| blocks.contains(&instruction.block))
-            .collect();
-        let mut users: HashMap<_, Vec<_>> = HashMap::new();
-        for &instruction in &inside {
-            locals(instruction.text)
-                .for_each(|name| users.entry(name).or_default().push(instruction));
-        }
-        // The values made from `seeds` other than through `barred`, and whether a branch takes one.
-        let derived = |seeds: Vec<&'a str>, barred: &HashSet<&str>| {
-            let (mut found, mut pending, mut branches) = (HashSet::new(), seeds, false);
-            while let Some(name) = pending.pop() {
-                for user in users
-                    .get(name)
-                    .into_iter()
-                    .flatten()
-                    .filter(|_| !name.is_empty() && !barred.contains(name))
-                {
-                    branches |= user.text.starts_with("br ") || user.text.starts_with("switch ");
-                    if found.insert(user.result) {
-                        pending.push(user.result);
-                    }
-                }
-                found.insert(name);
-            }
-            (found, branches)
+            .any(|name| line.contains(name))
+            && !matches!(amount, Some("0" | "0.000000e+00"));
+        // A semaphore gives back what it could not take.
+        let undoes = |other: &str| {
+            other != *line && other.contains("= atomicrmw ") && address(other) == address(line)
         };
-        let results = |test: &dyn Fn(&Instruction) -> bool| {
-            inside
-                .iter()
-                .filter(|it| test(it))
-                .map(|it| it.result)
-                .collect()
-        };
-        let nothing = HashSet::new();
-        let is_carried = |it: &Instruction| {
-            headers.contains(&it.block) && it.text.contains("= phi ") || polls(it.text)
-        };
-        let (varying, _) = derived(results(&is_carried), &nothing);
-        let varies = |it: &Instruction, index| {
-            operand(it.text, index)
-                .is_some_and(|text| locals(text).any(|name| varying.contains(name)))
-        };
-        let (retried, _) = derived(
-            results(&|it| it.text.contains("= cmpxchg ") && varies(it, 1)),
-            &nothing,
-        );
+        polls(line)
+            && !varies(address(line))
+            && (!changes || lines().any(undoes))
+            && derived(Vec::from_iter(result(line)), &retried).1
+    };
+    let awaited: Vec<_> = lines().filter(is_awaited).collect();
 
-        inside.iter().any(|&it| {
-            let address = usize::from(it.text.contains("= load "));
-            let changes = ["atomicrmw add ", "atomicrmw sub ", "atomicrmw fadd "]
-                .iter()
-                .any(|name| it.text.contains(name))
-                && operand(it.text, 1).is_some_and(|text| {
-                    !matches!(text.split(' ').nth(1), Some("0" | "0.000000e+00"))
-                });
-            // A semaphore gives back what it could not take.
-            let pointer = |text| {
-                operand(text, 0)
-                    .and_then(|text| text.split_once("ptr "))
-                    .map(|split| split.1)
-            };
-            let is_undone = || {
-                inside.iter().any(|other| {
-                    other.result != it.result
-                        && other.text.contains("= atomicrmw ")
-                        && pointer(other.text) == pointer(it.text)
-                })
-            };
-            let is_poll = polls(it.text) && !varies(it, address) && (!changes || is_undone());
-            (is_poll || calls_poll(it.text)) && derived(vec![it.result], &retried).1
-        })
-    }
-}
-
-fn operand(text: &str, index: usize) -> Option<&str> {
-    operands(text.split_once(" = ")?.1).nth(index)
+    let mut exits = (cycle.blocks.iter())
+        .filter(|&&block| !flow.successors[block].is_subset(&cycle.blocks))
+        .map(|&block| locals(function.blocks[block].branch()).next());
+    let counts = exits.all(|it| it.is_some_and(|it| carried.contains(it) && !polled.contains(it)));
+    let is_own = |poll: &str| {
+        let stores = |line: &str| line.starts_with("store ") && address(line) == address(poll);
+        poll.contains("= load volatile ") && lines().any(stores)
+    };
+    (!awaited.is_empty()).then(|| Wait {
+        addresses: awaited.iter().copied().filter_map(address).collect(),
+        is_open_ended: !counts && !awaited.iter().copied().all(is_own),
+    })
 }

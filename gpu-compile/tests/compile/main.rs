@@ -19,6 +19,7 @@ mod meaning;
 mod sources;
 #[cfg(feature = "typed")]
 mod typed;
+mod waits;
 
 use std::fs;
 use std::path::{Path, PathBuf};

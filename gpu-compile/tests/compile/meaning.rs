@@ -140,47 +140,6 @@ fn a_file_that_compiles_as_it_is_keeps_what_no_kernel_names() {
 }
 
 #[test]
-fn only_kernels_that_wait_get_a_wavefront_for_each_warp() {
-    let source = Source::new(
-        "__device__ __noinline__ bool try_lock(int* p) { return !atomicExch(p, 1); }
-        __global__ void waits_for_lock(int* p) { while (atomicCAS(p + blockIdx.x, 0, 1)) {} p[9]++; atomicExch(p, 0); }
-        __global__ void waits_in_helper(int* p) { for (;;) if (try_lock(p)) break; }
-        __global__ void __launch_bounds__(96) waits_for_flag(volatile int* p, int n) {
-            for (int i = 0; i < n; ++i) while (p[i] != threadIdx.y) {}
-        }
-        __global__ void waits_for_semaphore(int* p) { while (atomicSub(p, 1) <= 0) atomicAdd(p, 1); }
-        __global__ void retries(unsigned* p, int n) {
-            for (int i = 0; i < n; ++i) {
-                unsigned old = *(volatile unsigned*)p, expected;
-                do old = atomicCAS(p, expected = old, old * 3); while (old != expected);
-                atomicMax((float*)p + 1, 2.f), atomicInc(p + 2, 7);
-            }
-        }
-        __global__ void draws(int* p, int n) { for (int i; (i = atomicAdd(p, 1)) < n;) p[i + 1] = i; }
-        __global__ void probes(int* p, int key) { for (int at = key; atomicCAS(p + at, 0, key); at = (at + 1) % 64) {} }
-        __global__ void folds(volatile int* p) { for (int by = 16; by; by /= 2) p[threadIdx.x] += p[threadIdx.x + by]; }
-        __global__ void crosses(int* p) { while (!atomicOr(p, 0)) {} p[1] = __shfl(p[threadIdx.x], 40, 64); }",
-    );
-    with_each_gpu(|compiler, target| {
-        for kernel in compiler.compile(&source).unwrap().kernels() {
-            let waits = kernel.name().starts_with("waits") && target.to_string() == "gfx942";
-            let threads = if kernel.name() == "waits_for_flag" {
-                192
-            } else {
-                1024
-            };
-            let spread = kernel.spread().map(|spread| spread.max_threads());
-            assert_eq!(
-                spread,
-                waits.then_some(Some(threads)),
-                "{} for {target}",
-                kernel.name()
-            );
-        }
-    });
-}
-
-#[test]
 fn on_amd_a_wide_sum_of_bytes_products_is_no_32_bit_dot_product() {
     const V_DOT4_I32_IU8: [u8; 2] = [0x16, 0xcc];
     let has_dot = |statement| {

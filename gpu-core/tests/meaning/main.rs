@@ -99,18 +99,7 @@ cases! {
     shared_variable_template shared_with_constructor shuffle_after_branch unmarked_functor
     unused_division_by_zero virtual_host_class volatile_by_typedef wait_for_later_block wait_for_later_thread
     barriers_and_pipelines concepts curand_numbers macros_around_includes missing_header standard_library texture_beside_plain_kernel thrust_and_mma torch_types
-    waits xor_past_the_warp
-}
-
-#[test]
-fn waits_within_a_warp() {
-    if matches!(gpu_testkit::device().info().target, Target::Amd(_)) {
-        gpu_testkit::skip!("the lanes of an AMD wavefront have one program counter");
-    }
-    check(
-        "waits_within_a_warp",
-        include_str!("cases/waits_within_a_warp.cu"),
-    );
+    waits waits_within_a_warp xor_past_the_warp
 }
 
 #[test]
