@@ -7,7 +7,7 @@ use std::{env, fs};
 use gpu_image::{NvidiaArch, NvidiaScope, Target};
 
 use super::{build, clang_options, code_object_option, refuse_undefined, rejected};
-use crate::ir::Machine;
+use crate::ir::{AS_IT_IS, Machine};
 use crate::link::{Built, Role};
 use crate::prepare::{MAIN, Translation};
 use crate::process::{file_identity, find_program, run};
@@ -240,7 +240,7 @@ impl Targeted {
             |module| match nvidia {
                 true => from_ir(module, &["-O3", "-S"])
                     .and_then(|ptx| refuse_undefined(&ptx).map(|()| ptx)),
-                false => from_ir(module, &["-O3"]),
+                false => from_ir(module, &[&["-O3"][..], &AS_IT_IS].concat()),
             },
         )
     }

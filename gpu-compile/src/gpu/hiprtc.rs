@@ -14,7 +14,7 @@ use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectSymbol};
 
 use super::{Strings, build, c_string, clang_options, code_object_option, rejected};
-use crate::ir::Machine;
+use crate::ir::{AS_IT_IS, Machine};
 use crate::link::{Built, Role};
 use crate::prepare::{MAIN, Translation};
 use crate::process::file_identity;
@@ -153,7 +153,7 @@ impl Hiprtc {
             |text, extra| as_ir(run(text, &headers, &[&front, extra].concat())?),
             |module, extra| as_ir(run(module, &[], &[&back[..], &stop, extra].concat())?),
             |module| {
-                let program = run(module, &[], &[&back[..], &["-O3"]].concat())?;
+                let program = run(module, &[], &[&back[..], &["-O3"], &AS_IT_IS].concat())?;
                 let code = program.fetch(rtc.hiprtcGetCodeSize, rtc.hiprtcGetCode)?;
                 refuse_undefined(&code).map(|()| code)
             },

@@ -109,7 +109,8 @@ fn with_instantiations(translation: &Translation) -> String {
 }
 
 /// Builds with clang, inside hiprtc or not. Each closure takes text and more options: `front` makes IR
-/// of C++, `middle` of IR, and `back` makes code. Sources are linked as IR, so that they are adapted as one.
+/// of C++, `middle` of IR, and `back` makes code, for AMD of IR that is optimised
+/// already. Sources are linked as IR, so that they are adapted as one.
 fn build(
     translation: &Translation,
     (machine, role): (ir::Machine, Role<'_>),
@@ -137,7 +138,7 @@ fn build(
     let module = front(&translated.unwrap_or(main), &Vec::from_iter(links))?;
     let module = String::from_utf8_lossy(&module);
     if let Role::Part = role {
-        let unchanged = ["-c", "-emit-llvm", "-Xclang", "-disable-llvm-passes"];
+        let unchanged = [["-c", "-emit-llvm"], ir::AS_IT_IS].concat();
         let code = middle(&ir::linkable(&module), &unchanged)?;
         return Ok(Object {
             code,
@@ -159,7 +160,14 @@ fn build(
         );
         return Err(Error::new(ErrorKind::InvalidInput, message));
     }
-    let code = back(&adapted).map_err(|error| refusals.and(objects).explain(error))?;
+    let code = match machine {
+        ir::Machine::Amd => middle(&adapted, &["-O3", "-S", "-emit-llvm"]).and_then(|optimised| {
+            let guarded = ir::guard_joins(&String::from_utf8_lossy(&optimised));
+            back(&guarded)
+        }),
+        _ => back(&adapted),
+    };
+    let code = code.map_err(|error| refusals.and(objects).explain(error))?;
     finish(&code, &module, translation).map(Built::from)
 }
 

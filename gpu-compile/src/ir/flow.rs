@@ -3,6 +3,8 @@
 use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 
+use super::operands;
+
 /// Blocks, by their places in the function.
 pub(super) type Blocks = BTreeSet<usize>;
 
@@ -52,6 +54,39 @@ pub(super) fn result(line: &str) -> Option<&str> {
 
 pub(super) fn is_phi(line: &str) -> bool {
     line.contains(" = phi ")
+}
+
+/// A phi's type, and each `[ value, %block ]` that it may take.
+pub(super) fn incoming(phi: &str) -> Option<(&str, Vec<&str>)> {
+    let rest = phi.split_once(" = phi ")?.1;
+    let kind = first_kind(rest)?;
+    let pairs = operands(rest.split_once(kind)?.1);
+    Some((kind, pairs.filter(|it| it.starts_with('[')).collect()))
+}
+
+/// The first type among words such as `nsw` and `range(i32 0, 9)`.
+pub(super) fn first_kind(text: &str) -> Option<&str> {
+    let (mut depth, mut is_quoted) = (0, false);
+    let ends_word = |c: char| {
+        is_quoted ^= c == '"';
+        depth += i32::from("([{<".contains(c)) - i32::from(")]}>".contains(c));
+        c == ' ' && depth == 0 && !is_quoted
+    };
+    let (mut words, mut at) = (text.split(ends_word), 0);
+    loop {
+        let word = words.next()?;
+        let is_integer = word
+            .strip_prefix('i')
+            .is_some_and(|bits| bits.parse::<u32>().is_ok());
+        if is_integer
+            || word.starts_with(['<', '{', '[', '%'])
+            || ["half", "bfloat", "float", "double", "ptr"].contains(&word)
+        {
+            let space = words.next().filter(|it| it.starts_with("addrspace("));
+            return Some(&text[at..at + word.len() + space.map_or(0, |it| it.len() + 1)]);
+        }
+        at += word.len() + 1;
+    }
 }
 
 impl Block {

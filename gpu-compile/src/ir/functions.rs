@@ -9,11 +9,8 @@ pub(super) struct Functions<'a>(pub BTreeMap<&'a str, &'a str>);
 
 impl<'a> Functions<'a> {
     pub fn new(module: &'a str) -> Self {
-        let definitions = module.match_indices("\ndefine ").filter_map(|(at, _)| {
-            let text = &module[at + 1..];
-            Some((globals(text).next()?, &text[..text.find("\n}")? + 2]))
-        });
-        Self(definitions.filter(|it| !it.0.starts_with("__oc")).collect())
+        let named = definitions(module).filter_map(|(_, text)| Some((globals(text).next()?, text)));
+        Self(named.filter(|it| !it.0.starts_with("__oc")).collect())
     }
 
     /// These functions, and those that they name.
@@ -59,6 +56,26 @@ impl<'a> Functions<'a> {
         }
         edited
     }
+}
+
+/// Where each function starts, and its text.
+fn definitions(module: &str) -> impl Iterator<Item = (usize, &str)> {
+    module.match_indices("\ndefine ").filter_map(|(at, _)| {
+        let text = &module[at + 1..];
+        Some((at + 1, &text[..text.find("\n}")? + 2]))
+    })
+}
+
+/// The module, with the functions that `edit` changes.
+pub(super) fn rewritten(module: &str, mut edit: impl FnMut(&str) -> Option<String>) -> String {
+    let (mut edited, mut done) = (String::new(), 0);
+    for (at, text) in definitions(module) {
+        if let Some(new) = edit(text) {
+            edited.extend([&module[done..at], &new]);
+            done = at + text.len();
+        }
+    }
+    edited + &module[done..]
 }
 
 /// What follows `call`, if the line is one.

@@ -6,6 +6,7 @@
 mod arithmetic;
 mod flow;
 mod functions;
+mod joins;
 mod progress;
 mod rounds;
 mod spread;
@@ -15,6 +16,7 @@ mod waits;
 use std::collections::{BTreeSet, HashSet};
 use std::fmt::Write;
 
+pub(crate) use joins::guard_joins;
 pub(crate) use progress::ensure_progress;
 
 /// The options that make clang print what `adapt` takes.
@@ -33,6 +35,8 @@ pub(crate) const OPTIONS: [&str; 11] = [
     "-Xclang",
     "-fsanitize-trap=return",
 ];
+/// These keep clang from optimising IR that it is given.
+pub(crate) const AS_IT_IS: [&str; 2] = ["-Xclang", "-disable-llvm-passes"];
 /// With an index after it, names the pointer to a requested instantiation.
 pub(crate) const INSTANCE: &str = "__gpu_instance_";
 const MARK: &str = "__hip_cuid_";

@@ -5,8 +5,9 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::flow::{Block, Blocks, Flow, Function, is_phi, locals, renamed, result};
-use super::operands;
+use super::flow::{
+    Block, Blocks, Flow, Function, first_kind, flood, incoming, is_phi, locals, renamed, result,
+};
 use super::progress::PIN;
 
 /// Blocks that are all entered through one, and that hold no `ret`.
@@ -18,13 +19,19 @@ pub(super) struct Region {
 
 /// `None` if the type of a value cannot be read.
 pub(super) fn in_rounds(mut function: Function, regions: &[Region]) -> Option<Function> {
+    let mut ways = Vec::new();
     for (number, region) in regions.iter().enumerate() {
-        reroute(&mut function, region, &format!("gpu.round{number}"));
+        ways.extend(reroute(
+            &mut function,
+            region,
+            &format!("gpu.round{number}"),
+        ));
     }
-    through_memory(&mut function).map(|()| function)
+    through_memory(&mut function, &ways).map(|()| function)
 }
 
-fn reroute(function: &mut Function, region: &Region, name: &str) {
+/// Returns the blocks that note and take each way.
+fn reroute(function: &mut Function, region: &Region, name: &str) -> Vec<(usize, usize)> {
     let flow = Flow::new(function);
     let (mut entries, mut exits) = (Vec::new(), Vec::new());
     for &block in &region.blocks {
@@ -99,13 +106,17 @@ fn reroute(function: &mut Function, region: &Region, name: &str) {
         count => choose("to", staying..staying + count),
     };
     add(format!("{name}.leave"), &[leave]);
+    let notes = (function.blocks.len()..)
+        .step_by(2)
+        .take(staying + exits.len());
     function.blocks.extend(added);
     (function.blocks[0].lines).insert(0, format!("%{name}.way = alloca i32, addrspace(5)"));
+    notes.map(|note| (note, note + 1)).collect()
 }
 
 /// Passes each value from its block to others through a local, as it may no longer come first on
 /// every way to its users. The optimiser puts it back in a register.
-fn through_memory(function: &mut Function) -> Option<()> {
+fn through_memory(function: &mut Function, ways: &[(usize, usize)]) -> Option<()> {
     let mut homes = HashMap::new();
     let places: HashMap<_, _> = (function.blocks.iter().map(|it| it.label.clone()))
         .zip(0..)
@@ -141,18 +152,37 @@ fn through_memory(function: &mut Function) -> Option<()> {
                 *line = fetched(line, place, None)?;
                 continue;
             }
-            let kind = first_kind(line.split_once(" = ")?.1)?;
-            let after = line.split_once(" phi ")?.1.split_once(kind)?.1;
-            let (head, pairs) = line.split_at(line.len() - after.len());
+            let (kind, pairs) = incoming(line)?;
             let (mut edited, mut rerouted) = (Vec::new(), BTreeSet::new());
-            for pair in operands(pairs).filter(|it| it.starts_with('[')) {
+            for pair in pairs {
                 let from = locals(pair).last()?;
                 // The cases of a `switch` that went here now share one way.
                 if !from.starts_with("gpu.round") || rerouted.insert(from) {
                     edited.push(fetched(pair, *places.get(from)?, Some(kind))?);
                 }
             }
-            *line = format!("{head} {}", edited.join(", "));
+            *line = format!("%{} = phi {kind} {}", result(line)?, edited.join(", "));
+        }
+    }
+    // What a lane will not need again is dropped at each way. It would hold a register for all rounds.
+    let mut flow = Flow::new(function);
+    for &(note, take) in ways {
+        flow.predecessors[take] = [note].into();
+    }
+    let mut users = BTreeMap::<_, Blocks>::new();
+    for (place, name) in &needs {
+        users.entry(name).or_default().insert(*place);
+    }
+    for (name, users) in users {
+        let needed = flood(&flow.predecessors, &users, |it| it != homes[name]);
+        let (kept, dropped): (Vec<&_>, Vec<&_>) =
+            ways.iter().partition(|(_, take)| needed.contains(take));
+        let (slot, kind) = &slots[name];
+        for &(note, _) in dropped.into_iter().filter(|_| !kept.is_empty()) {
+            (function.blocks[note].lines).insert(
+                0,
+                format!("store {kind} poison, ptr addrspace(5) %gpu.slot{slot}"),
+            );
         }
     }
     for (place, name) in needs {
@@ -186,29 +216,4 @@ fn kind_after<'a>(before: &'a str, after: &str) -> Option<&'a str> {
     };
     // The second operand of a sum or a comparison has no type of its own.
     first_kind(before.rsplit(starts_operand).next()?).or_else(|| first_kind(before))
-}
-
-/// The first type among words such as `nsw` and `range(i32 0, 9)`.
-fn first_kind(text: &str) -> Option<&str> {
-    let (mut depth, mut is_quoted) = (0, false);
-    let ends_word = |c: char| {
-        is_quoted ^= c == '"';
-        depth += i32::from("([{<".contains(c)) - i32::from(")]}>".contains(c));
-        c == ' ' && depth == 0 && !is_quoted
-    };
-    let (mut words, mut at) = (text.split(ends_word), 0);
-    loop {
-        let word = words.next()?;
-        let is_integer = word
-            .strip_prefix('i')
-            .is_some_and(|bits| bits.parse::<u32>().is_ok());
-        if is_integer
-            || word.starts_with(['<', '{', '[', '%'])
-            || ["half", "bfloat", "float", "double", "ptr"].contains(&word)
-        {
-            let space = words.next().filter(|it| it.starts_with("addrspace("));
-            return Some(&text[at..at + word.len() + space.map_or(0, |it| it.len() + 1)]);
-        }
-        at += word.len() + 1;
-    }
 }

@@ -7,7 +7,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::flow::{Blocks, Dominators, Flow, Function, Loop, flood, locals, result};
-use super::functions::{Functions, attributes, call, callee};
+use super::functions::{Functions, attributes, call, callee, rewritten};
 use super::progress::{PIN, declare_pin};
 use super::rounds::{Region, in_rounds};
 use super::waits::{address, wait};
@@ -17,22 +17,21 @@ use super::{globals, operands};
 pub(super) fn take_turns(module: &str) -> Option<String> {
     let functions = Functions::new(module);
     let meetings = Meetings::new(module, &functions);
-    let mut edited = None;
-    for text in functions.0.values() {
+    let mut edited = rewritten(module, |text| {
+        functions.0.get(globals(text).next()?)?;
         let mut function = Function::new(text);
         function.split(|before, line| {
             meetings.has(before) != meetings.has(line)
                 || line.starts_with("ret ")
                 || line == "unreachable"
         });
-        let regions = regions(&function, &meetings);
-        if !regions.is_empty() {
-            let new = in_rounds(function, &regions)?.to_string();
-            edited = Some(edited.as_deref().unwrap_or(module).replacen(text, &new, 1));
-        }
-    }
-    edited.iter_mut().for_each(declare_pin);
-    edited
+        let regions = Some(regions(&function, &meetings)).filter(|it| !it.is_empty())?;
+        in_rounds(function, &regions).map(|it| it.to_string())
+    });
+    (edited != module).then(|| {
+        declare_pin(&mut edited);
+        edited
+    })
 }
 
 /// The functions whose meaning depends on which lanes call them together.

@@ -19,7 +19,7 @@ mod meaning;
 mod sources;
 #[cfg(feature = "typed")]
 mod typed;
-mod waits;
+mod wavefronts;
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -93,8 +93,8 @@ macro_rules! cases {
 cases! {
     arithmetic_at_the_edges ballot_after_loop broadcast_from_lane_zero constant_from_constant
     constant_of_host_struct convergence dependent_launch_calls edges gnu_keywords
-    groups_in_both_arms headers_and_typedefs hip_device_macro host_code launcher_from_macros lock_for_each_warp
-    lock_with_atomic_or lockstep mask_of_all_lanes member_named_cout member_named_exit
+    groups_in_both_arms headers_and_typedefs hip_device_macro host_code joins launcher_from_macros
+    lock_for_each_warp lock_with_atomic_or lockstep mask_of_all_lanes member_named_cout member_named_exit
     new_and_delete no_break_spaces no_return_value own_warp_size pasted_names prototype_then_definition
     shared_variable_template shared_with_constructor shuffle_after_branch unmarked_functor
     unused_division_by_zero virtual_host_class volatile_by_typedef wait_for_later_block wait_for_later_thread

@@ -1,4 +1,4 @@
-//! What AMD's code shows of waits. The HSA stand-in runs CPU builds, so no lane can execute it.
+//! What AMD's code shows of waits and branches. The HSA stand-in runs CPU builds, so no lane can execute it.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -52,8 +52,8 @@ fn only_kernels_that_wait_get_a_wavefront_for_each_warp() {
     });
 }
 
-/// Each function's assembly for gfx942, in which clang notes the loops around each block.
-fn assembly(text: &str) -> Option<BTreeMap<String, String>> {
+/// What clang's back end makes of the source for gfx942: its assembly, and its IR once branches are nested.
+fn back_end(text: &str) -> Option<[String; 2]> {
     let folders = Vec::from_iter(std::env::split_paths(&std::env::var_os("PATH")?));
     let find = |name: String| {
         folders
@@ -71,7 +71,10 @@ fn assembly(text: &str) -> Option<BTreeMap<String, String>> {
     .unwrap();
     let script = r#"#!/bin/sh
         real=$(readlink "${0%/*}/real")
-        case "$*" in *"-O3 -w __gpu_main.ll"*) "$real" "$@" -S && cp __gpu_output "${0%/*}/code.s";; esac
+        case "$*" in *"-disable-llvm-passes -w __gpu_main.ll"*)
+            "$real" "$@" -S -mllvm -print-before=si-annotate-control-flow 2>"${0%/*}/code.ll"
+            cp __gpu_output "${0%/*}/code.s"
+        esac
         exec "$real" "$@""#;
     // A file that this process wrote may still be open in another test's child, and then cannot run.
     let spy = here.join("clang");
@@ -82,14 +85,35 @@ fn assembly(text: &str) -> Option<BTreeMap<String, String>> {
     );
     let compiler = Compiler::new("gfx942".parse().unwrap()).clang(spy);
     compiler.compile(&Source::new(text)).unwrap();
-    let code = fs::read_to_string(here.join("code.s")).unwrap();
-    let functions = code.split("; -- Begin function ").skip(1);
-    let named = functions.map(|it| it.split_once('\n').unwrap());
-    Some(
-        named
-            .map(|(name, code)| (name.into(), code.into()))
-            .collect(),
-    )
+    Some(["code.s", "code.ll"].map(|name| fs::read_to_string(here.join(name)).unwrap()))
+}
+
+/// LLVM 22 hoists these to just before the branch, and then gives some lanes another arm's value.
+#[test]
+fn a_value_that_costs_nothing_stays_in_its_arm_of_a_switch() {
+    once_is_enough!();
+    for (arm, instruction) in [
+        ("f = -f", "fneg"),
+        ("f = fabsf(f)", "@llvm.fabs"),
+        ("w = t", "zext "),
+    ] {
+        let text = format!(
+            "__global__ void k(int* p, float* x, unsigned long long* y) {{
+                unsigned t = p[threadIdx.x]; float f = x[1]; auto w = y[1];
+                switch (t) {{ case 0: case 3: {arm}; break; case 1: atomicAdd(p, 1); default: atomicAdd(p, 2); }}
+                x[0] = f, y[0] = w;
+            }}"
+        );
+        let Some([_, code]) = back_end(&text) else {
+            skip!("it needs clang 17 or later, with lld")
+        };
+        let (_, after) = code.rsplit_once(instruction).expect(&code);
+        let branch = after.lines().find(|line| line.starts_with("  br "));
+        assert!(
+            branch.is_some_and(|it| it.starts_with("  br label")),
+            "{arm}\n{code}"
+        );
+    }
 }
 
 /// A lane that leaves a loop stands still until all have, so what frees the others cannot come after it.
@@ -128,12 +152,15 @@ fn a_lane_frees_those_that_wait_for_it_before_it_leaves_their_loop() {
     let kernels = bodies().map(|(index, body)| {
         format!("extern \"C\" __global__ void k{index}(int* p) {{ int t = threadIdx.x; {body} }}\n")
     });
-    let Some(functions) = assembly(&(prelude.to_owned() + &String::from_iter(kernels))) else {
+    let Some([assembly, _]) = back_end(&(prelude.to_owned() + &String::from_iter(kernels))) else {
         skip!("it needs clang 17 or later, with lld")
     };
+    let functions = assembly.split("; -- Begin function ").skip(1);
+    let functions = BTreeMap::from_iter(functions.filter_map(|it| it.split_once('\n')));
     for (index, body) in bodies() {
         for form in ["", ".spread"] {
-            let code = &functions[&format!("k{index}{form}")];
+            let code = functions[&*format!("k{index}{form}")];
+            // clang notes the loops around each block.
             let blocks = Vec::from_iter(code.split("\n.LBB").flat_map(|it| it.split("\n; %bb.")));
             let last = |words: &[&str]| {
                 let has_one = |block: &&str| words.iter().any(|word| block.contains(word));
