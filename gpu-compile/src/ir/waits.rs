@@ -71,12 +71,32 @@ pub(super) fn wait<'a>(function: &'a Function, flow: &Flow, cycle: &Loop) -> Opt
         }
         (found, branches)
     };
-    let nothing = HashSet::new();
-    let made_from = |test: &dyn Fn(usize, &str) -> bool| {
-        let seeds = inside.iter().filter(|(block, line)| test(*block, line));
-        derived(seeds.filter_map(|it| result(it.1)).collect(), &nothing).0
+    let is_carried = |block, line: &str| cycle.headers.contains(&block) && is_phi(line);
+    // A place in a list that only moves on once its item is ready.
+    let may_stay = |phi: &&'a str| {
+        let (mut seen, mut pending) = (HashSet::new(), vec![*phi]);
+        while let Some(name) = pending.pop() {
+            let users = users.get(name).into_iter().flatten();
+            let passes = |it: &&&str| {
+                (is_phi(it) || it.contains(" = select ")) && locals(it).skip(1).any(|it| it == name)
+            };
+            pending.extend(
+                users
+                    .filter(passes)
+                    .filter_map(|it| result(it))
+                    .filter(|&it| seen.insert(it)),
+            );
+        }
+        seen.contains(phi)
     };
-    let carried = made_from(&|block, line| cycle.headers.contains(&block) && is_phi(line));
+    let results = |test: &dyn Fn(usize, &str) -> bool| {
+        let chosen = inside.iter().filter(|(block, line)| test(*block, line));
+        Vec::from_iter(chosen.filter_map(|it| result(it.1)))
+    };
+    let staying = HashSet::from_iter(results(&is_carried).into_iter().filter(may_stay));
+    let made_from =
+        |test: &dyn Fn(usize, &str) -> bool| &derived(results(test), &staying).0 - &staying;
+    let carried = made_from(&is_carried);
     let polled = made_from(&|_, line| polls(line));
     let varies = |text: Option<&str>| {
         locals(text.unwrap_or_default()).any(|it| carried.contains(it) || polled.contains(it))

@@ -129,6 +129,7 @@ fn a_lane_frees_those_that_wait_for_it_before_it_leaves_their_loop() {
     let freeing = [
         "TAKE(p) p[1]++; atomicExch(p, 0);",
         "take(p); p[1]++; give(p);",
+        "for (int i = 0; i < t;) if (((volatile int*)p)[i]) p[99 + i++] = t; atomicExch(p + t, 1);",
         "auto lock = [&] { again: if (atomicOr(p, 1)) goto again; }; lock(); atomicExch(p, 0);",
         "if (t) while (!*(volatile int*)p) {} else atomicExch(p, __activemask());",
         "__shared__ int s; s = 0; __syncthreads(); TAKE(&s) int x = atomicExch(&s, 0); __syncthreads(); p[t] = x;",

@@ -141,3 +141,15 @@ __global__ void loops_that_only_look_like_waits_keep_their_lockstep(int* out) {
     for (int by = 16; by; by /= 2) best[t] = max(best[t], best[t + by]);
     if (t == 0) out[0] = best[0];
 }
+
+// launch: 1 6
+// expect: 20 12 7 4 2 1 6*1
+__global__ void each_row_waits_for_the_two_below(int* out) {
+    volatile int *value = out, *done = out + 6;
+    int sum = 1;
+    for (int row = threadIdx.x + 1; row < min(threadIdx.x + 3, 6u);)
+        if (done[row]) __threadfence(), sum += value[row++];
+    value[threadIdx.x] = sum;
+    __threadfence();
+    done[threadIdx.x] = 1;
+}
