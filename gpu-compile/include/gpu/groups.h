@@ -9,7 +9,8 @@
 
 namespace __gpu {
 
-// The word that a cooperative launch is given to count its blocks in. It is null in any other launch.
+// The word that a cooperative launch is given to count its blocks in. It is null in any other launch,
+// unless CUDA has left an earlier one's with the stream, which misleads NVIDIA's own `is_valid` too.
 __GPU_FN unsigned* grid_barrier() {
 #if defined(__GPU_NVIDIA)
     unsigned high, low;

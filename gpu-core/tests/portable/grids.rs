@@ -47,6 +47,10 @@ fn a_cooperative_grid_syncs_directly_in_a_batch_and_in_a_graph() {
 
 #[test]
 fn a_grid_knows_that_its_launch_is_not_cooperative() {
+    // CUDA leaves a cooperative launch's word with the stream, and hands that on to later streams.
+    if let Some(mut child) = gpu_testkit::child() {
+        return drop(gpu_testkit::succeeds(&mut child));
+    }
     let k = kernels!("grids.cu");
     let mut values = k.upload(&[5u32; 64]);
     launch!(k, "rotate", LaunchConfig::new(2, 32), &mut values, 1u32);
