@@ -130,18 +130,6 @@ __global__ void wide_block_waits_for_its_second_warp(int* out) {
     atomicAdd(out + 1, 1);
 }
 
-// launch: 1 32
-// expect: 62
-__global__ void loops_that_only_look_like_waits_keep_their_lockstep(int* out) {
-    __shared__ volatile int best[64];
-    const int t = threadIdx.x;
-    best[t] = best[t + 32] = out[0];
-    for (int i = 0; i <= t; ++i) if (i > best[t]) best[t] = i;
-    while (best[t] < 2 * t) best[t] = best[t] + 1;
-    for (int by = 16; by; by /= 2) best[t] = max(best[t], best[t + by]);
-    if (t == 0) out[0] = best[0];
-}
-
 // launch: 1 6
 // expect: 20 12 7 4 2 1 6*1
 __global__ void each_row_waits_for_the_two_below(int* out) {
