@@ -16,6 +16,8 @@ use crate::{Error, ErrorKind, Result};
 const VARIABLE: &str = "GPU_CLANG";
 /// The first with buffered printf and code object version 5.
 const OLDEST: u32 = 17;
+/// Unrolls a loop whose step is a variable, as nvcc does, although counting its trips takes a division.
+const UNROLL_STRIDES: &str = "-scev-cheap-expansion-budget=40";
 
 /// Each architecture, the oldest PTX that has it and our headers' instructions, and the CUDA
 /// release that first loaded that PTX.
@@ -238,7 +240,7 @@ impl Targeted {
             from_cxx,
             from_ir,
             |module| match nvidia {
-                true => from_ir(module, &["-O3", "-S"])
+                true => from_ir(module, &["-O3", "-S", "-mllvm", UNROLL_STRIDES])
                     .and_then(|ptx| refuse_undefined(&ptx).map(|()| ptx)),
                 false => from_ir(module, &[&["-O3"][..], &AS_IT_IS].concat()),
             },

@@ -367,3 +367,22 @@ fn a_missing_compiler_says_what_to_install() {
         );
     }
 }
+
+#[test]
+fn a_loop_that_steps_by_the_blocks_size_has_several_loads_in_flight() {
+    let source = Source::new(
+        "__global__ void k(const float* x, float* sums, int n) {
+            float sum = 0;
+            for (int i = threadIdx.x, step = blockDim.x; i < n; i += step) sum += x[i];
+            sums[threadIdx.x] = sum;
+        }",
+    );
+    with_each_gpu(|compiler, target| {
+        if let Target::Nvidia(_) = target {
+            let compiled = compiler.compile_to_load(&source).unwrap();
+            let ptx = compiled.ptx.unwrap_or(compiled.image);
+            let ptx = String::from_utf8_lossy(ptx.bytes());
+            assert!(ptx.matches("ld.global").count() >= 4, "{ptx}");
+        }
+    });
+}

@@ -22,6 +22,7 @@ extern "C" __global__ void gpu_core_patch(const Table table, unsigned on_trial) 
     Entry entry = table.entries[blockIdx.x];
     // Passing on an address in the table would make each thread copy all of it to its stack.
     __shared__ unsigned long long arguments[510];
+#pragma unroll 1
     for (unsigned i = threadIdx.x; i * 8 < entry.bytes; i += blockDim.x) arguments[i] = table.words[entry.start + i];
     __syncthreads();
     if (threadIdx.x > 0) return;
