@@ -263,8 +263,9 @@ pub fn source(seeds: impl Iterator<Item = u64>, with_host_code: bool) -> String 
         members(100),
         members(0)
     );
-    // It must need every bit: nvcc makes a signed shift logical if only the lowest is used.
-    out += "__device__ unsigned nothing[2];\n__device__ unsigned opaque(unsigned x) { return x + __umulhi(x, nothing[0]); }\n";
+    // It must need every bit: nvcc makes a signed shift logical if only the lowest is used. It must
+    // hide 0 and 1 too: both nvcc and clang divide those as if the divisor could not be zero.
+    out += "__device__ unsigned nothing[3];\n__device__ unsigned opaque(unsigned x) { return (x ^ nothing[2]) + __umulhi(x, nothing[0]); }\n";
     out += "__device__ unsigned hidden(unsigned x) { return x ^ nothing[1]; }\n";
     out += "__device__ bool odd(unsigned x) { return __popc(x) % 2; }\n";
     let mut launches = String::new();
