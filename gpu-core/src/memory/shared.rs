@@ -78,6 +78,9 @@ impl Drop for Shared {
             self.slots.release(&queues.runtime);
             self.lanes.release(&queues.runtime);
             let _ = queues.close();
+        } else if queues.runtime.check().is_ok() {
+            // A graph may still be running the back end's own kernels, which it would unload.
+            forget(queues.runtime.clone());
         }
     }
 }

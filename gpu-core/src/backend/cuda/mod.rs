@@ -44,13 +44,15 @@ pub(super) fn apart<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
 
 impl Drop for Cuda {
     fn drop(&mut self) {
-        let patcher = self.patcher.take().and_then(Result::ok);
-        let modules = [
-            patcher.map(|it| it.module),
-            self.movers.take().map(|it| it.module),
-        ];
+        let movers = self.movers.take().map(|it| it.module);
+        let modules = match self.patcher.take() {
+            Some(Ok(patcher)) => [Some(patcher.module), movers],
+            // A trial that the driver cut short may still be running the movers.
+            Some(Err(error)) if error.code().is_some() => [None; 2],
+            _ => [None, movers],
+        };
         let streams = std::mem::take(&mut self.recorders).into_inner();
-        // SAFETY: nothing runs on the streams, and the driver waits for any kernel of a leaked graph.
+        // SAFETY: nothing runs on the streams, or uses the modules, of a device that is dropped.
         let _ = self.apart(|cuda| unsafe {
             let (mut streams, mut modules) = (streams.iter().flatten(), modules.iter().flatten());
             streams.try_for_each(|stream| cuda.stream_destroy(stream.as_ptr()))?;
