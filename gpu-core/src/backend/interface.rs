@@ -108,6 +108,12 @@ pub unsafe trait Backend: Send + Sync + 'static {
     /// Queues a launch. The arguments are copied before it returns.
     unsafe fn launch(&self, stream: RawStream, launch: &Launch<'_>) -> Result<()>;
 
+    /// Queues a command to follow the kernel before it as over an [`Edge::early`], or returns `false`
+    /// and does nothing.
+    unsafe fn start_early(&self, stream: RawStream, command: &Command<'_>) -> Result<bool> {
+        Ok(false)
+    }
+
     /// Queues a copy. Host memory may be ordinary memory, and stays valid until the copy has run.
     unsafe fn copy(&self, stream: RawStream, transfer: Transfer) -> Result<()>;
 

@@ -67,6 +67,7 @@ impl Loaded {
                 info: info.clone(),
                 params: params.into(),
                 origin: module.origin.clone(),
+                waits: module.origin.waits(info.symbol()),
             }),
             limits,
             packed_bytes: params.last().map_or(0, end),

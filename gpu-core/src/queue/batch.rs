@@ -12,6 +12,7 @@ use super::footprint::Footprint;
 use super::list::List;
 use super::node::{Node, Origin};
 use super::pattern::{Pattern, SHORTEST};
+use super::tail::Tail;
 use crate::Result;
 use crate::order::Retired;
 use crate::process::ThreadToken;
@@ -23,11 +24,12 @@ const PAUSE: Duration = Duration::from_micros(200);
 /// Watching costs a launch a little. Where it finds nothing, so many launches pass before it resumes.
 const LAUNCHES_ASIDE: u32 = 1 << 16;
 
-/// A plain launch reads only the first two fields.
+/// A plain launch reads only the first three fields.
 #[repr(C)]
 pub(super) struct Batch {
     /// How many more launches run unwatched.
     aside: u32,
+    pub tail: Tail,
     /// The thread inside `Stream::batch`. Other threads' work goes straight to the stream.
     owner: Option<ThreadToken>,
     /// Empty, or else all of the pattern's piece so far.
@@ -45,6 +47,7 @@ impl Batch {
     pub fn new(alarm: Alarm) -> Self {
         Self {
             aside: 0,
+            tail: Tail::default(),
             owner: None,
             pending: List::default(),
             pattern: Pattern::default(),
@@ -118,7 +121,7 @@ impl Batch {
         if let Some(call) = node.call_digest()
             && !self.pattern.knows_call(call)
         {
-            let queued = self.pass(out, node);
+            let queued = self.pass(out, node, print);
             return queued.map(|()| self.pattern.note_call(call));
         }
         out.runtime.check()?;
@@ -130,7 +133,7 @@ impl Batch {
             return Ok(());
         }
         if self.aside > 0 {
-            return self.pass(out, node);
+            return self.pass(out, node, print);
         }
         let was_pending = self.is_pending();
         let mut may_hold = was_pending;
@@ -146,7 +149,7 @@ impl Batch {
                     // The first node of a run may be the only one, so it never waits.
                     self.cut(out);
                     self.rest();
-                    return self.pass(out, node);
+                    return self.pass(out, node, print);
                 }
             }
         }
@@ -162,7 +165,7 @@ impl Batch {
             return Ok(());
         }
         self.release(out, false);
-        let queued = node.run(out.runtime, out.stream);
+        let queued = self.tail.run(out, node, print.reach);
         if is_full {
             self.cut(out);
         }
@@ -171,9 +174,9 @@ impl Batch {
     }
 
     /// Runs a node that is part of no piece.
-    pub fn pass(&mut self, out: &Outlet<'_>, node: &Node<'_>) -> Result<()> {
+    pub fn pass(&mut self, out: &Outlet<'_>, node: &Node<'_>, print: &Footprint<'_>) -> Result<()> {
         self.cut(out);
-        let queued = node.run(out.runtime, out.stream);
+        let queued = self.tail.run(out, node, print.reach);
         self.since = Some(Instant::now());
         queued
     }
@@ -212,6 +215,7 @@ impl Batch {
         }
         span!("submit", launches = self.pending.steps.len());
         self.alarm.clear();
+        self.tail.close();
         let is_asked = self.owner.is_some();
         if !is_asked {
             self.busy += self.since.map_or(Duration::ZERO, |since| since.elapsed());

@@ -30,6 +30,8 @@ pub(super) struct Outlet<'a> {
     pub stream: RawStream,
     /// No earlier than anything that is held.
     pub stamp: Stamp,
+    /// Whether a node that runs at once may start early.
+    pub may_overlap: bool,
 }
 
 impl Outlet<'_> {

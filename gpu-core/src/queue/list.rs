@@ -160,8 +160,7 @@ impl List {
     /// Whether a step may be started while one that it follows still runs.
     pub fn may_start_early(&self, from: usize, to: usize) -> bool {
         // A barrier may have written constants, which a kernel can read before its wait.
-        !self.reaches[from].0.is_barrier
-            && (self.steps[to].code()).is_none_or(|code| code.origin.waits(code))
+        !self.reaches[from].0.is_barrier && (self.steps[to].code()).is_none_or(|code| code.waits)
     }
 
     /// A digest of all that the steps say.

@@ -17,6 +17,7 @@ mod plan;
 mod roster;
 mod slot;
 mod submit;
+mod tail;
 
 pub(crate) use capture::Recorder;
 pub(crate) use footprint::Reach;

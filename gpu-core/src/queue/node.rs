@@ -22,6 +22,8 @@ pub(crate) struct Code {
     pub info: KernelInfo,
     pub params: Box<[Param]>,
     pub origin: Arc<Origin>,
+    /// Whether it was given a wait for the kernels that it follows.
+    pub waits: bool,
 }
 
 impl Code {
@@ -57,8 +59,8 @@ impl Origin {
         (program.as_ref()).map_or(Effects::UNKNOWN, |it| it.effects(symbol, pointers))
     }
 
-    pub(super) fn waits(&self, code: &Code) -> bool {
-        self.waiting.contains(code.info.symbol())
+    pub fn waits(&self, symbol: &str) -> bool {
+        self.waiting.contains(symbol)
     }
 
     /// Whether grids may be patched in a graph. CUDA 13.0 leaves `%nclusterid` as it was when the
@@ -187,14 +189,20 @@ impl<'a> Node<'a> {
         }
     }
 
+    /// As `run`, but it starts while the kernel before it still runs. `false` means that it was not queued.
+    #[inline(always)]
+    pub(super) fn run_early(&self, runtime: &Runtime, stream: RawStream) -> Result<bool> {
+        // SAFETY: as in `run`. A kernel of the user's has been given its wait.
+        self.queue(runtime, |backend| unsafe {
+            backend.start_early(stream, &self.command())
+        })
+    }
+
     /// Puts it on a stream whose queue is locked, in a turn that has marked its uses.
     #[inline(always)]
     pub(super) fn run(&self, runtime: &Runtime, stream: RawStream) -> Result<()> {
-        if let Self::Launch { code, .. } = self {
-            runtime.note_launch(code.id);
-        }
         // SAFETY: the node was checked, and the marks keep all that it uses live until it has run.
-        let queued = runtime.call_locked(|backend| unsafe {
+        self.queue(runtime, |backend| unsafe {
             match self.command() {
                 Command::Launch(launch) if runtime.blocking => backend
                     .launch(stream, &launch)
@@ -205,8 +213,19 @@ impl<'a> Node<'a> {
                 Command::Write(to, bytes) => backend.write(stream, to, bytes),
                 Command::Call(call) => run_call(backend, stream, call),
             }
-        });
-        queued.map_err(|error| match self {
+        })
+    }
+
+    #[inline(always)]
+    fn queue<T>(
+        &self,
+        runtime: &Runtime,
+        call: impl FnOnce(&dyn Backend) -> Result<T>,
+    ) -> Result<T> {
+        if let Self::Launch { code, .. } = self {
+            runtime.note_launch(code.id);
+        }
+        runtime.call_locked(call).map_err(|error| match self {
             Self::Launch { code, .. } => code.blame(error),
             _ => error,
         })

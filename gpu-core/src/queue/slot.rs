@@ -98,6 +98,7 @@ impl Slot {
             timeline: &self.timeline,
             stream: state.raw,
             stamp: state.line.latest(),
+            may_overlap: false,
         }
     }
 
@@ -150,6 +151,7 @@ impl Slot {
     pub fn drain(&self, mut state: MutexGuard<'_, State>) -> Result<()> {
         self.flush(&mut state);
         state.batch.rest();
+        state.batch.tail.close();
         let (stream, ticket) = (state.handle()?, state.line.latest().ticket);
         drop(state);
         let waited = (self.runtime)

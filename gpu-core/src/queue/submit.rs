@@ -5,6 +5,7 @@ use std::sync::{Arc, MutexGuard};
 
 use smallvec::SmallVec;
 
+use super::cache::Outlet;
 use super::capture::{self, Recorder};
 use super::footprint::Footprint;
 use super::foreign::Foreign;
@@ -66,8 +67,9 @@ impl Queue {
             && let Some(mut turn) = self.try_turn(uses.clone())
         {
             if matches!(node, Node::Launch { .. }) && turn.batch.lets_pass() {
-                let queued = node.run(&self.slot.runtime, turn.raw);
-                return queued.map(|()| turn.line.latest());
+                let out = self.outlet(&turn);
+                let run = |print: &Footprint<'_>| turn.batch.tail.run(&out, node, print.reach);
+                return Footprint::with(node.reach(), uses, run).map(|()| out.stamp);
             }
             let offer = |print: &Footprint<'_>| self.hold_or_run(&mut turn, node, print);
             return Footprint::with(node.reach(), uses, offer);
@@ -131,6 +133,7 @@ impl Queue {
         let stamp = mark(&mut turn, uses);
         if !matches!(operation, Operation::Node(_) | Operation::Declare) {
             self.slot.flush(&mut turn);
+            turn.batch.tail.close();
         }
         match operation {
             Operation::Node(node) => {
@@ -157,6 +160,19 @@ impl Queue {
         Ok(stamp)
     }
 
+    /// Kernels that start early hold the device while they wait, so they must have it to themselves,
+    /// and all that is on their stream must be known.
+    #[inline(always)]
+    fn outlet(&self, state: &State) -> Outlet<'_> {
+        Outlet {
+            may_overlap: self.slot.runtime.abilities.early_start
+                && !self.queues.are_several()
+                && !self.slot.exposed.load(Relaxed)
+                && !is_in_other_library(),
+            ..self.slot.outlet(state)
+        }
+    }
+
     /// The one place where work is held back.
     #[inline(never)]
     fn hold_or_run(
@@ -165,7 +181,7 @@ impl Queue {
         node: &Node<'_>,
         print: &Footprint<'_>,
     ) -> Result<Stamp> {
-        let (slot, out) = (&*self.slot, self.slot.outlet(turn));
+        let (slot, out) = (&*self.slot, self.outlet(turn));
         let (abilities, is_exposed) = (&slot.runtime.abilities, slot.exposed.load(Relaxed));
         let batches_itself = abilities.graphs && abilities.graph_updates && !is_exposed;
         let may_hold = match turn.batch.is_open() {
@@ -173,13 +189,14 @@ impl Queue {
             false if batches_itself => !print.reach.is_seen && !is_in_other_library(),
             false => {
                 turn.batch.stand_aside(&out);
-                return node.run(out.runtime, out.stream).map(|()| out.stamp);
+                let queued = turn.batch.tail.run(&out, node, print.reach);
+                return queued.map(|()| out.stamp);
             }
         };
         slot.timeline.note_issued(out.stamp.ticket);
         match may_hold && node.fits_a_batch(out.runtime) {
             true => turn.batch.offer(&out, node, print),
-            false => turn.batch.pass(&out, node),
+            false => turn.batch.pass(&out, node, print),
         }?;
         if matches!(node, Node::Write(..)) && !turn.batch.is_pending() && self.queues.are_several()
         {
@@ -282,6 +299,7 @@ impl Queue {
     fn resume(&self) -> Result<Turn<'_>> {
         let mut state = self.slot.lock()?;
         self.slot.flush(&mut state);
+        state.batch.tail.close();
         state.line.issue();
         Ok(state)
     }

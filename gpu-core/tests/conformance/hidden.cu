@@ -18,13 +18,17 @@ KERNEL tuned(unsigned* out, const unsigned* in, unsigned k, unsigned n) {
     MIX(out, in);
 }
 
-// It writes late, so that a kernel which does not wait for it shows.
-KERNEL slow(unsigned* out, const unsigned* in, unsigned k, unsigned n) {
+// It gives `k` late, so that a kernel which does not wait shows.
+__device__ __forceinline__ unsigned late(unsigned k) {
     unsigned spin = k;
     if (threadIdx.x == 0)
         for (unsigned round = 0; round < 4000; round++) spin = (spin ^ spin >> 9) * 5 | 1;
     __syncthreads();
-    k += spin == 0 && threadIdx.x == 0;
+    return k + (spin == 0 && threadIdx.x == 0);
+}
+
+KERNEL slow(unsigned* out, const unsigned* in, unsigned k, unsigned n) {
+    k = late(k);
     MIX(out, in);
 }
 
@@ -48,3 +52,8 @@ KERNEL remember(unsigned* pointer) { remembered = pointer; }
 KERNEL to_remembered(const unsigned* in, unsigned k, unsigned n) { MIX(remembered, in); }
 KERNEL set_bias(unsigned k) { bias = k; }
 KERNEL biased(unsigned* out, const unsigned* in, unsigned n) { unsigned k = bias; MIX(out, in); }
+
+__constant__ unsigned constant;
+
+KERNEL slow_set(unsigned* to, unsigned k) { *to = late(k); }
+KERNEL with_constant(unsigned* out, const unsigned* in, unsigned n) { unsigned k = constant; MIX(out, in); }

@@ -23,6 +23,8 @@ enum Kind {
     FromNoted,
     ToRemembered,
     Biased,
+    /// Through a `__constant__` that the host, or else a slow kernel, has just set.
+    Constant,
     /// From one part of a buffer to another, which overlaps the parts that other launches use.
     Within,
     Copy,
@@ -43,6 +45,7 @@ fn program() -> impl Strategy<Value = Vec<Op>> {
         FromNoted,
         ToRemembered,
         Biased,
+        Constant,
         Kernel("called"),
     ];
     let kernels = ["plain", "restricted", "slow", "tuned"].map(Kernel);
@@ -101,6 +104,14 @@ impl Machine {
                 Kind::Biased => {
                     stream.launch(&kernel("set_bias"), one, (k,))?;
                     stream.launch(&kernel("biased"), all, (out, &*input, n))
+                }
+                Kind::Constant => {
+                    let mut constant = self.library.global::<u32>("constant")?;
+                    match k % 2 {
+                        0 => stream.write(&mut constant, &[k]),
+                        _ => stream.launch(&kernel("slow_set"), one, (&mut constant, k)),
+                    }?;
+                    stream.launch(&kernel("with_constant"), all, (out, &*input, n))
                 }
                 Kind::Within => {
                     let ((from, to), n) = (out.split_at_mut(len)?, len.min(LEN - len) as u32);
@@ -199,6 +210,10 @@ fn run_programs(stream: Stream, library: Library, seed: u64, operations: usize) 
 
 #[test]
 fn recurring_programs_with_hidden_dependencies_match_a_sequential_model() {
+    // Direct launches start early only on a device's sole stream.
+    if gpu_testkit::ran_in_child() {
+        return;
+    }
     let (device, source) = (
         gpu_testkit::device(),
         Source::new(include_str!("hidden.cu")),

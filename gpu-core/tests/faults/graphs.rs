@@ -49,6 +49,47 @@ fn only_independent_work_branches_and_only_new_gpus_start_early() {
 }
 
 #[test]
+fn direct_work_starts_early_only_behind_a_known_kernel_on_the_sole_stream() {
+    needs_standin!();
+    if ran_in_child_with(&[("GPU_STANDIN_GPUS", "sm_90")]) {
+        return;
+    }
+    const COUNT: &str = r#"extern "C" __global__ void count(unsigned* out) { atomicAdd(out, 1); }"#;
+    let stream = Device::open("cuda:0").unwrap().stream().unwrap();
+    let count = (stream
+        .device()
+        .compile(COUNT)
+        .and_then(|it| it.kernel("count")))
+    .unwrap();
+    let (add, ones) = (adder(&stream), stream.upload(&[1; 4]).unwrap());
+    let [mut sum, mut other] = [(); 2].map(|()| stream.zeros(4).unwrap());
+    let mut early_around = |between: &mut dyn FnMut() -> Result<()>| {
+        stream.synchronize().unwrap();
+        let work = || {
+            add(&mut sum, &ones).unwrap();
+            between().and_then(|()| add(&mut sum, &ones)).unwrap();
+        };
+        calls(["an early launch"], work)[0]
+    };
+    assert_eq!(early_around(&mut || Ok(())), 1);
+    assert_eq!(early_around(&mut || stream.write(&mut other, &[5; 4])), 2);
+    assert_eq!(early_around(&mut || stream.copy(&mut other, &ones)), 2);
+    // SAFETY: the kernel touches one element.
+    let mut atomic = || unsafe { stream.launch(&count, LaunchConfig::new(1, 1), (&mut other,)) };
+    assert_eq!(early_around(&mut atomic), 1, "nothing may overlap it");
+    // SAFETY: nothing is queued.
+    let mut foreign = || unsafe { stream.enqueue_raw((&ones,), |_| Ok(())) };
+    assert_eq!(early_around(&mut foreign), 0);
+    let second = stream.device().stream().unwrap();
+    assert_eq!(early_around(&mut || Ok(())), 0);
+    drop(second);
+    stream.raw().unwrap();
+    assert_eq!(early_around(&mut || Ok(())), 0);
+    assert_eq!(stream.download(&sum).unwrap(), [14; 4]);
+    assert_eq!(stream.download(&other).unwrap(), [2, 1, 1, 1]);
+}
+
+#[test]
 fn the_pool_does_not_tie_independent_temporaries_together() {
     needs_standin!();
     if gpu_testkit::ran_in_child() {

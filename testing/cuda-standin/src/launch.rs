@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
 use cudarc::driver::sys::{CUlaunchAttributeID, CUlaunchConfig};
-use standin_executor::{Failure, Shape, violation};
+use standin_executor::{Failure, Shape, faults, violation};
 
 use crate::abi::*;
 use crate::device;
@@ -177,6 +177,14 @@ export!(
         let is_allowed = FUNCTIONS.get(function).large_clusters.load(SeqCst);
         if cluster.is_some_and(|it| it.x * it.y * it.z > if is_allowed { 16 } else { 8 }) {
             return Err(CUDA_ERROR_INVALID_CLUSTER_SIZE);
+        }
+        if value(CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION)
+            .is_some()
+        {
+            if !FUNCTIONS.get(function).waits {
+                violation("a kernel that does not wait was started early");
+            }
+            faults::enter("an early launch");
         }
         let stream = Stream::current(config.hStream as usize)?;
         Launch::new(function, shape, Arguments { pointers, extra })?.queue(&stream)

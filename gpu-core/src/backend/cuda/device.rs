@@ -67,7 +67,10 @@ pub(crate) fn open(index: u32) -> Result<Box<dyn Backend>> {
         graphs: true,
         graph_updates: true,
         branches: true,
-        early_start: major >= 9 && version >= 12_030 && api.cuGraphAddDependencies_v2.is_present(),
+        early_start: major >= 9
+            && version >= 12_030
+            && api.cuGraphAddDependencies_v2.is_present()
+            && api.cuLaunchKernelEx.is_present(),
         clusters: major >= 9,
         staged_copies: true,
         frees_wait: true,

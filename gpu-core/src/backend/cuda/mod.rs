@@ -5,6 +5,7 @@ mod context;
 mod device;
 mod graph;
 mod helpers;
+mod launch;
 mod library;
 mod nodes;
 mod record;
@@ -13,13 +14,10 @@ mod trial;
 
 use std::ptr::null_mut;
 
-use cudarc::driver::sys::{
-    CUcontext, CUctx_flags, CUfunction_attribute, CUlaunchAttribute, CUlaunchAttributeID,
-    CUlaunchConfig,
-};
+use cudarc::driver::sys::{CUcontext, CUctx_flags, CUfunction_attribute};
 use gpu_image::{Image, KernelInfo};
 
-use api::{call, call_optional};
+use api::call;
 use context::Cuda;
 pub(crate) use device::{count, open};
 use nodes::Plain;
@@ -143,41 +141,19 @@ impl Vendor for Cuda {
     }
 
     unsafe fn launch_together(&self, stream: Raw, launch: &Launch<'_>) -> Result<()> {
-        // SAFETY: all zeros is the attribute "ignore", whose value is a union of plain data.
-        let mut attributes: [CUlaunchAttribute; 2] = unsafe { std::mem::zeroed() };
-        let [cluster, cooperative] = &mut attributes;
-        if let Some([x, y, z]) = launch.cluster {
-            cluster.id = CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
-            (
-                cluster.value.clusterDim.x,
-                cluster.value.clusterDim.y,
-                cluster.value.clusterDim.z,
-            ) = (x, y, z);
+        // SAFETY: the contract is the same.
+        unsafe { launch::with_attributes(self, stream, launch, false) }
+    }
+
+    unsafe fn start_early(&self, stream: Raw, command: &Command<'_>) -> Result<bool> {
+        // SAFETY: the caller vouches for the command, and the movers stay loaded.
+        let start = |it: &Launch<'_>| unsafe { launch::with_attributes(self, stream, it, true) };
+        match (command, self.movers.get()) {
+            (Command::Launch(launch), _) => start(launch),
+            (_, Some(movers)) if movers.wait => movers.with_launch(command, start),
+            _ => return Ok(false),
         }
-        if launch.cooperative {
-            cooperative.id = CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_COOPERATIVE;
-            cooperative.value.cooperative = 1;
-        }
-        let config = CUlaunchConfig {
-            gridDimX: launch.grid[0],
-            gridDimY: launch.grid[1],
-            gridDimZ: launch.grid[2],
-            blockDimX: launch.block[0],
-            blockDimY: launch.block[1],
-            blockDimZ: launch.block[2],
-            sharedMemBytes: launch.shared_bytes,
-            hStream: stream.cast(),
-            attrs: attributes.as_mut_ptr(),
-            numAttrs: 2,
-        };
-        let args = launch.args.as_ptr().cast_mut().cast();
-        // SAFETY: the launch fits the kernel's signature, and the driver only reads the arguments.
-        unsafe {
-            call_optional!(
-                self.api,
-                cuLaunchKernelEx(&config, launch.kernel.as_ptr(), args, null_mut())
-            )
-        }
+        .map(|()| true)
     }
 
     unsafe fn copy(&self, stream: Raw, transfer: Transfer) -> Result<()> {

@@ -269,6 +269,12 @@ unsafe impl<V: Vendor> Backend for Driver<V> {
         self.0.current(launch)
     }
 
+    unsafe fn start_early(&self, stream: RawStream, command: &Command<'_>) -> Result<bool> {
+        // SAFETY: the caller vouches for the command.
+        self.0
+            .current(|v| unsafe { v.start_early(stream.as_ptr(), command) })
+    }
+
     unsafe fn copy(&self, stream: RawStream, transfer: Transfer) -> Result<()> {
         // SAFETY: both ranges stay live until the copy has run.
         self.0

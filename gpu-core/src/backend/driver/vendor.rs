@@ -98,6 +98,10 @@ pub(in crate::backend) trait Vendor:
     /// Queues a launch that has clusters or is cooperative.
     unsafe fn launch_together(&self, stream: Raw, launch: &Launch<'_>) -> Result<()>;
 
+    unsafe fn start_early(&self, stream: Raw, command: &Command<'_>) -> Result<bool> {
+        Ok(false)
+    }
+
     unsafe fn copy(&self, stream: Raw, transfer: Transfer) -> Result<()>;
 
     /// Queues a callback that also runs, with a failure status, after a fault.
