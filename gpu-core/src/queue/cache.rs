@@ -10,6 +10,7 @@ use super::links::Links;
 use super::list::{GraphKind, List, Step};
 use super::node::Origin;
 use super::pattern::{ByDigest, SIGHTINGS_TO_BUILD, mix};
+use super::tail::Tail;
 use crate::Result;
 use crate::backend::{RawGraph, RawStream};
 use crate::order::{Garbage, Retired, Runtime, Stamp, Timeline};
@@ -37,8 +38,9 @@ pub(super) struct Outlet<'a> {
 impl Outlet<'_> {
     /// Queues the steps one by one. Direct launches would not have stopped at a failure either.
     pub fn run(&self, list: &List) {
-        let failures = list.run(self.runtime, self.stream).filter_map(Result::err);
-        failures.for_each(|error| self.timeline.fail(error));
+        let mut tail = Tail::default();
+        let queued = list.each(|node, reach| tail.run(self, node, reach));
+        (queued.filter_map(Result::err)).for_each(|error| self.timeline.fail(error));
     }
 }
 

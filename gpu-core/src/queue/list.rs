@@ -237,10 +237,10 @@ impl List {
         }
     }
 
-    /// Queues the steps one by one, as they are asked for.
-    pub fn run(&self, runtime: &Runtime, stream: RawStream) -> impl Iterator<Item = Result<()>> {
-        let (steps, mut pointers) = (self.steps.iter(), Pointers::new());
-        steps.map(move |step| self.node(step, &mut pointers).run(runtime, stream))
+    /// Gives `run` the steps one by one, as they are asked for.
+    pub fn each<T>(&self, mut run: impl FnMut(&Node<'_>, Reach) -> T) -> impl Iterator<Item = T> {
+        let (steps, mut pointers) = (self.steps.iter().zip(&self.reaches), Pointers::new());
+        steps.map(move |(step, (reach, _))| run(&self.node(step, &mut pointers), *reach))
     }
 
     /// Builds a native graph of a list that is not empty, and whose steps all fit one.

@@ -47,7 +47,7 @@ impl Nodes {
     pub fn run(&self, stream: RawStream, stamp: Stamp) -> Result<()> {
         let runtime = &self.queues.runtime;
         let Some(native) = &self.native else {
-            return self.list.run(runtime, stream).collect();
+            return (self.list.each(|node, _| node.run(runtime, stream))).collect();
         };
         let (graph, replays) = &mut *process::lock(native)?;
         replays.add(stamp);

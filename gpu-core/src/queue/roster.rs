@@ -33,7 +33,7 @@ pub(crate) struct Queues {
     /// By timeline.
     slots: boxcar::Vec<Arc<Slot>>,
     roster: Mutex<Roster>,
-    leased: AtomicUsize,
+    leased: Arc<AtomicUsize>,
     spare: AtomicUsize,
 }
 
@@ -54,7 +54,7 @@ impl Queues {
             retired: Arc::default(),
             slots: boxcar::Vec::new(),
             roster: Mutex::default(),
-            leased: AtomicUsize::new(0),
+            leased: Arc::default(),
             spare: AtomicUsize::new(0),
         })
     }
@@ -106,7 +106,7 @@ impl Queues {
 
     fn occupy(&self, handle: Arc<Handle>) -> Result<usize> {
         let vacant = process::lock(&self.roster)?.vacant.pop_first();
-        let new = |index| Slot::new(index, &self.runtime, &self.retired);
+        let new = |index| Slot::new(index, &self.runtime, &self.retired, &self.leased);
         let index = vacant.unwrap_or_else(|| self.slots.push_with(new));
         if vacant.is_none() {
             process::watch(Arc::<Slot>::downgrade(&self.slots[index]))?;

@@ -1,11 +1,13 @@
 //! The state behind one queue, and what any thread may ask of it: a fence, a wait or a poll.
 
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex, MutexGuard, TryLockError, Weak};
 
 use super::alarm::Alarm;
 use super::batch::Batch;
 use super::cache::Outlet;
+use super::roster::is_in_other_library;
 use crate::backend::RawStream;
 use crate::order::{Fence, Handle, Line, Retired, Runtime, Timeline};
 use crate::{Error, Result, process};
@@ -17,6 +19,8 @@ pub(super) struct Slot {
     pub timeline: Arc<Timeline>,
     /// Another library knows the raw stream, and may put work on it that has no ticket.
     pub exposed: AtomicBool,
+    /// How many queues the device has.
+    queues: Arc<AtomicUsize>,
     state: Mutex<State>,
 }
 
@@ -58,7 +62,12 @@ impl process::Watched for Slot {
 }
 
 impl Slot {
-    pub fn new(index: usize, runtime: &Arc<Runtime>, retired: &Arc<Retired>) -> Arc<Self> {
+    pub fn new(
+        index: usize,
+        runtime: &Arc<Runtime>,
+        retired: &Arc<Retired>,
+        queues: &Arc<AtomicUsize>,
+    ) -> Arc<Self> {
         let alarm = |own: Weak<Self>| {
             Alarm::new(move || {
                 if let Some(slot) = own.upgrade()
@@ -74,6 +83,7 @@ impl Slot {
             retired: retired.clone(),
             timeline: Arc::default(),
             exposed: AtomicBool::new(false),
+            queues: queues.clone(),
             state: Mutex::new(State {
                 line: Line::new(index),
                 batch: Batch::new(alarm(own.clone())),
@@ -98,7 +108,12 @@ impl Slot {
             timeline: &self.timeline,
             stream: state.raw,
             stamp: state.line.latest(),
-            may_overlap: false,
+            // Kernels that start early hold the device while they wait, so they must have it to
+            // themselves. And all that is on their stream must be known.
+            may_overlap: self.runtime.abilities.early_start
+                && self.queues.load(Relaxed) == 1
+                && !self.exposed.load(Relaxed)
+                && !is_in_other_library(),
         }
     }
 

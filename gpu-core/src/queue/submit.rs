@@ -5,7 +5,6 @@ use std::sync::{Arc, MutexGuard};
 
 use smallvec::SmallVec;
 
-use super::cache::Outlet;
 use super::capture::{self, Recorder};
 use super::footprint::Footprint;
 use super::foreign::Foreign;
@@ -67,7 +66,7 @@ impl Queue {
             && let Some(mut turn) = self.try_turn(uses.clone())
         {
             if matches!(node, Node::Launch { .. }) && turn.batch.lets_pass() {
-                let out = self.outlet(&turn);
+                let out = self.slot.outlet(&turn);
                 let run = |print: &Footprint<'_>| turn.batch.tail.run(&out, node, print.reach);
                 return Footprint::with(node.reach(), uses, run).map(|()| out.stamp);
             }
@@ -160,19 +159,6 @@ impl Queue {
         Ok(stamp)
     }
 
-    /// Kernels that start early hold the device while they wait, so they must have it to themselves,
-    /// and all that is on their stream must be known.
-    #[inline(always)]
-    fn outlet(&self, state: &State) -> Outlet<'_> {
-        Outlet {
-            may_overlap: self.slot.runtime.abilities.early_start
-                && !self.queues.are_several()
-                && !self.slot.exposed.load(Relaxed)
-                && !is_in_other_library(),
-            ..self.slot.outlet(state)
-        }
-    }
-
     /// The one place where work is held back.
     #[inline(never)]
     fn hold_or_run(
@@ -181,7 +167,7 @@ impl Queue {
         node: &Node<'_>,
         print: &Footprint<'_>,
     ) -> Result<Stamp> {
-        let (slot, out) = (&*self.slot, self.outlet(turn));
+        let (slot, out) = (&*self.slot, self.slot.outlet(turn));
         let (abilities, is_exposed) = (&slot.runtime.abilities, slot.exposed.load(Relaxed));
         let batches_itself = abilities.graphs && abilities.graph_updates && !is_exposed;
         let may_hold = match turn.batch.is_open() {

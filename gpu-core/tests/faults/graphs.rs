@@ -62,7 +62,7 @@ fn direct_work_starts_early_only_behind_a_known_kernel_on_the_sole_stream() {
         .and_then(|it| it.kernel("count")))
     .unwrap();
     let (add, ones) = (adder(&stream), stream.upload(&[1; 4]).unwrap());
-    let [mut sum, mut other] = [(); 2].map(|()| stream.zeros(4).unwrap());
+    let [mut sum, mut other, mut spare] = [(); 3].map(|()| stream.zeros(4).unwrap());
     let mut early_around = |between: &mut dyn FnMut() -> Result<()>| {
         stream.synchronize().unwrap();
         let work = || {
@@ -74,6 +74,11 @@ fn direct_work_starts_early_only_behind_a_known_kernel_on_the_sole_stream() {
     assert_eq!(early_around(&mut || Ok(())), 1);
     assert_eq!(early_around(&mut || stream.write(&mut other, &[5; 4])), 2);
     assert_eq!(early_around(&mut || stream.copy(&mut other, &ones)), 2);
+    let mut writes = || (0..3).try_for_each(|_| stream.write(&mut other, &[1; 4]));
+    assert_eq!(
+        early_around(&mut || stream.batch(|| add(&mut spare, &ones).and(writes()))),
+        3
+    );
     // SAFETY: the kernel touches one element.
     let mut atomic = || unsafe { stream.launch(&count, LaunchConfig::new(1, 1), (&mut other,)) };
     assert_eq!(early_around(&mut atomic), 1, "nothing may overlap it");
@@ -85,7 +90,7 @@ fn direct_work_starts_early_only_behind_a_known_kernel_on_the_sole_stream() {
     drop(second);
     stream.raw().unwrap();
     assert_eq!(early_around(&mut || Ok(())), 0);
-    assert_eq!(stream.download(&sum).unwrap(), [14; 4]);
+    assert_eq!(stream.download(&sum).unwrap(), [16; 4]);
     assert_eq!(stream.download(&other).unwrap(), [2, 1, 1, 1]);
 }
 
