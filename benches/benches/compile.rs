@@ -27,8 +27,11 @@ fn main() -> anyhow::Result<()> {
         let mut group = criterion.benchmark_group(format!("compile/{}", device.info().backend));
         group.sample_size(10).sampling_mode(SamplingMode::Flat);
         // Both times include loading the image, as a program's call does.
-        let compile =
-            |round: u64| device.compile_source(&Source::new(SAXPY).define("ROUND", round));
+        let compile = |round: u64| {
+            // ROCm caches each step by its input, so the code itself has to be new.
+            let name = format!("saxpy_{}_{round}", std::process::id());
+            device.compile_source(&Source::new(SAXPY.replace("saxpy", &name)))
+        };
         compile(0)?;
         let mut rounds = 1..;
         group.bench_function("cold", |bencher| {
