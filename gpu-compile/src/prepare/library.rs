@@ -1,6 +1,6 @@
 //! The embedded headers, and which of them answers each well-known `#include`.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::LazyLock;
 
 include!(concat!(env!("OUT_DIR"), "/headers.rs"));
@@ -209,8 +209,26 @@ pub(super) fn names_ending_in(file: &str) -> impl Iterator<Item = &'static str> 
     names.filter(move |name| name.rsplit('/').next() == Some(file))
 }
 
-pub(super) fn headers() -> impl Iterator<Item = (&'static str, &'static str)> {
+fn headers() -> impl Iterator<Item = (&'static str, &'static str)> {
     HEADERS.iter().copied()
+}
+
+/// The embedded headers that these texts may lead to. The others are not worth a file each.
+pub(super) fn reached_from<'a>(
+    texts: impl Iterator<Item = &'a str>,
+    for_cpu: bool,
+) -> BTreeMap<&'static str, &'static str> {
+    let for_cpu = headers().filter(|(name, _)| for_cpu && name.starts_with("cpu/"));
+    let mut reached: BTreeMap<_, _> = for_cpu.collect();
+    let mut unread: Vec<_> = texts.chain(reached.values().copied()).collect();
+    while let Some(text) = unread.pop() {
+        for (at, _) in text.match_indices("gpu/") {
+            let named = headers().find(|(name, _)| text[at..].starts_with(name));
+            let new = named.filter(|&(name, text)| reached.insert(name, text).is_none());
+            unread.extend(new.map(|(_, text)| text));
+        }
+    }
+    reached
 }
 
 /// The text of one embedded header.

@@ -71,9 +71,6 @@ impl<'a> Translation<'a> {
         let mut headers: BTreeMap<_, _> = names.zip(edited.by_ref().map(Cow::from)).collect();
         let body = edited.next().unwrap_or_default();
 
-        let for_cpu = matches!(target, Target::Cpu(_));
-        let embedded = library::headers().filter(|(name, _)| for_cpu || !name.starts_with("cpu/"));
-        headers.extend(embedded.map(|(name, text)| (name.into(), text.into())));
         headers.insert("gpu/settings.h".into(), settings.to_owned().into());
         headers.insert("gpu/definitions.h".into(), defines.into());
 
@@ -94,6 +91,17 @@ impl<'a> Translation<'a> {
         );
 
         let line = line_directive(source.file_name());
+        let main = format!(
+            "#include <gpu/settings.h>\n{preamble}#include <gpu/definitions.h>\n{line}{body}"
+        );
+        let texts = headers.values().map(|text| &**text).chain([&*main]);
+        let embedded = library::reached_from(texts, matches!(target, Target::Cpu(_)));
+        headers.extend(
+            embedded
+                .into_iter()
+                .map(|(name, text)| (name.into(), text.into())),
+        );
+
         let from_cuda = survey
             .includes
             .iter()
@@ -104,9 +112,7 @@ impl<'a> Translation<'a> {
         Self {
             source,
             standard: "",
-            main: format!(
-                "#include <gpu/settings.h>\n{preamble}#include <gpu/definitions.h>\n{line}{body}"
-            ),
+            main,
             headers,
             has_ptx: survey.has_ptx,
             names_the_runtime: survey.names_the_runtime,

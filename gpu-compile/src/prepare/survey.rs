@@ -198,12 +198,12 @@ impl<'a> Survey<'a> {
             ("gpu/packed_integers.h", uses(&["__v"])),
             (
                 "gpu/math/rounding.h",
-                self.used.iter().any(|name| {
-                    ["_rn", "_rz", "_ru", "_rd"]
-                        .iter()
-                        .any(|mode| name.ends_with(mode))
-                        || name.ends_with('_')
-                }),
+                self.pastes
+                    || self.used.iter().any(|name| {
+                        ["_rn", "_rz", "_ru", "_rd"]
+                            .iter()
+                            .any(|mode| name.ends_with(mode))
+                    }),
             ),
             (
                 "gpu/std/library.h",

@@ -127,6 +127,15 @@ fn well_known_headers_need_no_include_folder() {
 }
 
 #[test]
+fn rarer_functions_are_declared_however_they_are_named() {
+    with_each_gpu(|compiler, _| {
+        for source in crate::sources::with_rarer_functions() {
+            assert_eq!(kernel_names(&compiler.compile(&source).unwrap()), ["k"]);
+        }
+    });
+}
+
+#[test]
 fn idioms_of_nvcc_and_hipcc_compile() {
     let source = Source::new(crate::sources::IDIOMS);
     with_each_gpu(|compiler, _| {

@@ -29,6 +29,22 @@ pub fn with_well_known_headers() -> Source {
         .define("max(a, b)", "((a) > (b) ? (a) : (b))")
 }
 
+/// Each calls a function that is declared only for the sources that may use it.
+pub fn with_rarer_functions() -> Vec<Source> {
+    let kernel = |value| format!("__global__ void k(float* x, int n) {{ *x = {value}; }}");
+    let spellings =
+        [("sq", "rt", "(n)"), ("__fadd_r", "d", "(*x, 1)")].map(|(start, end, call)| {
+            let pasted = kernel(format!("JOIN({start}, {end}){call}"));
+            [
+                Source::new(kernel(format!("{start}{end}{call}"))),
+                Source::new(kernel(format!("F{call}"))).define("F", format!("{start}{end}")),
+                Source::new(format!("#define JOIN(a, b) a##b\n{pasted}")),
+                Source::new(pasted).define("JOIN(a, b)", "a##b"),
+            ]
+        });
+    spellings.concat()
+}
+
 pub fn check_error_report(compiler: &Compiler) {
     let source = Source::new(
         "// ünïcode\r\n#include \"lib/helper.h\"\r\n\r\n__global__ void k(int* x) { *x = oops; }\r\n",
@@ -60,6 +76,13 @@ pub fn check_nvidia_only(compiler: &Compiler) {
             error.kind() == ErrorKind::Compile && error.to_string().contains("NVIDIA"),
             "{error}"
         );
+    }
+}
+
+#[test]
+fn rarer_functions_are_declared_however_they_are_named() {
+    for source in with_rarer_functions() {
+        assert_eq!(kernel_names(&compile(&source).unwrap()), ["k"]);
     }
 }
 
