@@ -95,6 +95,34 @@ fn direct_work_starts_early_only_behind_a_known_kernel_on_the_sole_stream() {
 }
 
 #[test]
+fn our_own_kernels_stay_loaded_if_a_dropped_device_cannot_be_waited_for() {
+    needs_standin!();
+    if ran_in_child_with(&[("GPU_STANDIN_GPUS", "sm_90")]) {
+        return;
+    }
+    let gate = Arc::new(std::sync::Barrier::new(2));
+    let stream = Device::open("cuda:0").unwrap().stream().unwrap();
+    let (add, ones) = (adder(&stream), stream.upload(&[1; 4]).unwrap());
+    let (mut sum, held) = (stream.zeros(4).unwrap(), gate.clone());
+    // SAFETY: the closure touches no memory.
+    unsafe {
+        stream.enqueue_host((&ones,), move |_| {
+            held.wait();
+            Ok(())
+        })
+    }
+    .unwrap();
+    add(&mut sum, &ones).unwrap();
+    let write = || stream.write(&mut sum, &[2; 4]).unwrap();
+    assert_eq!(calls(["an early launch"], write), [1]);
+    Standin::open().fail("cuStreamSynchronize=999,cuEventSynchronize=999,cuStreamQuery=999");
+    drop(add);
+    let unloads = calls(["cuModuleUnload"], || drop((ones, sum, stream)));
+    gate.wait();
+    assert_eq!(unloads, [0]);
+}
+
+#[test]
 fn the_pool_does_not_tie_independent_temporaries_together() {
     needs_standin!();
     if gpu_testkit::ran_in_child() {
