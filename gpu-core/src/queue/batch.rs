@@ -63,7 +63,7 @@ impl Batch {
     pub fn lets_pass(&mut self) -> bool {
         let passes = self.aside > 0 && self.owner.is_none();
         self.aside -= u32::from(passes);
-        passes
+        passes && !self.tail.is_in_use()
     }
 
     pub fn stand_aside(&mut self, out: &Outlet<'_>) {

@@ -66,9 +66,8 @@ impl Queue {
             && let Some(mut turn) = self.try_turn(uses.clone())
         {
             if matches!(node, Node::Launch { .. }) && turn.batch.lets_pass() {
-                let out = self.slot.outlet(&turn);
-                let run = |print: &Footprint<'_>| turn.batch.tail.run(&out, node, print.reach);
-                return Footprint::with(node.reach(), uses, run).map(|()| out.stamp);
+                let queued = node.run(&self.slot.runtime, turn.raw);
+                return queued.map(|()| turn.line.latest());
             }
             let offer = |print: &Footprint<'_>| self.hold_or_run(&mut turn, node, print);
             return Footprint::with(node.reach(), uses, offer);

@@ -9,20 +9,31 @@ use crate::backend::{Fill, Transfer};
 /// A longer copy or fill gains nothing from being a kernel.
 const MOST_MOVED: usize = 4 << 20;
 
-/// Whether the last thing on a stream is a kernel that the next may overlap.
+/// The last thing on a stream.
 #[derive(Default)]
-pub(super) struct Tail(bool);
+pub(super) struct Tail {
+    /// It is a kernel that the next may overlap.
+    is_open: bool,
+    is_in_use: bool,
+}
 
 impl Tail {
+    /// Whether early starts were allowed when last asked. If not, a launch may go around `run`.
+    #[inline(always)]
+    pub fn is_in_use(&self) -> bool {
+        self.is_in_use
+    }
+
     /// Notes that something else has come after it.
     #[inline]
     pub fn close(&mut self) {
-        self.0 = false;
+        self.is_open = false;
     }
 
     #[inline(always)]
     pub fn run(&mut self, out: &Outlet<'_>, node: &Node<'_>, reach: Reach) -> Result<()> {
-        let is_early = std::mem::take(&mut self.0)
+        self.is_in_use = out.may_overlap;
+        let is_early = std::mem::take(&mut self.is_open)
             && out.may_overlap
             && can_wait(node, reach)
             && node.fits_a_batch(out.runtime)
@@ -37,7 +48,7 @@ impl Tail {
             _ => is_early,
         };
         // So may a barrier, and it may have written constants, which a kernel can read before its wait.
-        self.0 = out.may_overlap && is_kernel && !reach.is_barrier;
+        self.is_open = out.may_overlap && is_kernel && !reach.is_barrier;
         Ok(())
     }
 }
