@@ -7,12 +7,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::alarm::Alarm;
-use super::cache::{Cache, Outlet};
+use super::cache::Cache;
 use super::footprint::Footprint;
 use super::list::List;
 use super::node::{Node, Origin};
+use super::outlet::{Outlet, Tail};
 use super::pattern::{Pattern, SHORTEST};
-use super::tail::Tail;
 use crate::Result;
 use crate::order::Retired;
 use crate::process::ThreadToken;

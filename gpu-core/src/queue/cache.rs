@@ -9,11 +9,11 @@ use std::sync::Arc;
 use super::links::Links;
 use super::list::{GraphKind, List, Step};
 use super::node::Origin;
+use super::outlet::Outlet;
 use super::pattern::{ByDigest, SIGHTINGS_TO_BUILD, mix};
-use super::tail::Tail;
 use crate::Result;
-use crate::backend::{RawGraph, RawStream};
-use crate::order::{Garbage, Retired, Runtime, Stamp, Timeline};
+use crate::backend::RawGraph;
+use crate::order::{Garbage, Retired, Stamp};
 
 /// Patching a grid costs several times what an argument does, and a sixth of building the node.
 const SIGHTINGS_TO_SPECIALISE: u32 = 6;
@@ -22,27 +22,6 @@ const MOST_REBUILDS: u32 = 3;
 const MOST_GRAPHS: usize = 256;
 const MOST_NODES: usize = 16_384;
 const MOST_CANDIDATES: usize = 4096;
-
-/// A stream whose queue is locked.
-pub(super) struct Outlet<'a> {
-    pub runtime: &'a Runtime,
-    pub retired: &'a Retired,
-    pub timeline: &'a Timeline,
-    pub stream: RawStream,
-    /// No earlier than anything that is held.
-    pub stamp: Stamp,
-    /// Whether a node that runs at once may start early.
-    pub may_overlap: bool,
-}
-
-impl Outlet<'_> {
-    /// Queues the steps one by one. Direct launches would not have stopped at a failure either.
-    pub fn run(&self, list: &List) {
-        let mut tail = Tail::default();
-        let queued = list.each(|node, reach| tail.run(self, node, reach));
-        (queued.filter_map(Result::err)).for_each(|error| self.timeline.fail(error));
-    }
-}
 
 #[derive(Default)]
 pub(super) struct Cache {

@@ -1,5 +1,6 @@
 //! Closures that a queue can keep: other libraries' calls, and host functions.
 
+use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
@@ -42,4 +43,22 @@ impl Foreign {
             dispatch::later(move || drop(foreign));
         })
     }
+}
+
+thread_local!(static IN_OTHER_LIBRARY: Cell<bool> = const { Cell::new(false) });
+
+/// Whether this thread is inside `Queues::with_current`.
+pub(super) fn is_in_other_library() -> bool {
+    IN_OTHER_LIBRARY.get()
+}
+
+/// Makes that so until the result is dropped.
+pub(super) fn enter_other_library() -> impl Drop {
+    struct Restore(bool);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            IN_OTHER_LIBRARY.set(self.0);
+        }
+    }
+    Restore(IN_OTHER_LIBRARY.replace(true))
 }

@@ -12,12 +12,12 @@ mod list;
 mod monitor;
 mod node;
 mod operation;
+mod outlet;
 mod pattern;
 mod plan;
 mod roster;
 mod slot;
 mod submit;
-mod tail;
 
 pub(crate) use capture::Recorder;
 pub(crate) use footprint::Reach;

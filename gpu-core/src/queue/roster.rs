@@ -1,6 +1,5 @@
 //! All of a device's queues: reusing their streams, waiting for them, and clearing up after them.
 
-use std::cell::Cell;
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -8,6 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use smallvec::SmallVec;
 
+use super::foreign::enter_other_library;
 use super::node::Origin;
 use super::slot::Slot;
 use crate::backend::{Backend, RawStream};
@@ -18,13 +18,6 @@ use crate::{Error, ErrorKind, Result, process};
 const MOST_SPARE: usize = 16;
 /// Past this much garbage, whoever allocates frees it even if that means waiting for the device.
 const MOST_GARBAGE: usize = 256 << 20;
-
-thread_local!(static IN_OTHER_LIBRARY: Cell<bool> = const { Cell::new(false) });
-
-/// Whether this thread is inside [`Queues::with_current`].
-pub(super) fn is_in_other_library() -> bool {
-    IN_OTHER_LIBRARY.get()
-}
 
 pub(crate) struct Queues {
     pub runtime: Arc<Runtime>,
@@ -240,18 +233,12 @@ impl Queues {
     /// Calls another library with the device current. It may queue work on any stream that it knows,
     /// so those hold nothing back from here on.
     pub fn with_current<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        struct Restore(bool);
-        impl Drop for Restore {
-            fn drop(&mut self) {
-                IN_OTHER_LIBRARY.set(self.0);
-            }
-        }
         for slot in self.live()? {
             if slot.exposed.load(Relaxed) {
                 slot.flush(&mut *slot.lock()?);
             }
         }
-        let _restore = Restore(IN_OTHER_LIBRARY.replace(true));
+        let _inside = enter_other_library();
         let (mut work, mut result) = (Some(work), None);
         // The closure's error stays outside the call, where it could pass for this device's own.
         let mut once = || result = work.take().map(|work| work());

@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex, MutexGuard, TryLockError, Weak};
 
 use super::alarm::Alarm;
 use super::batch::Batch;
-use super::cache::Outlet;
-use super::roster::is_in_other_library;
+use super::foreign::is_in_other_library;
+use super::outlet::Outlet;
 use crate::backend::RawStream;
 use crate::order::{Fence, Handle, Line, Retired, Runtime, Timeline};
 use crate::{Error, Result, process};

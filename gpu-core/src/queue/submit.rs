@@ -7,11 +7,11 @@ use smallvec::SmallVec;
 
 use super::capture::{self, Recorder};
 use super::footprint::Footprint;
-use super::foreign::Foreign;
+use super::foreign::{Foreign, is_in_other_library};
 use super::node::Node;
 use super::operation::Operation;
 use super::plan::Part;
-use super::roster::{Queues, is_in_other_library};
+use super::roster::Queues;
 use super::slot::{Landmark, Slot, State};
 use crate::backend::{Direction, HostFn, RawStream};
 use crate::order::{Claim, Stamp, Timeline, Use};

@@ -1,13 +1,36 @@
-//! Lets a node that runs at once start early, as it would in a graph. That hides a microsecond between kernels.
+//! Putting nodes straight on a stream. They start early as they would in a graph, which hides a
+//! microsecond between kernels.
 
-use super::cache::Outlet;
 use super::footprint::Reach;
+use super::list::List;
 use super::node::Node;
 use crate::Result;
-use crate::backend::{Fill, Transfer};
+use crate::backend::{Fill, RawStream, Transfer};
+use crate::order::{Retired, Runtime, Stamp, Timeline};
 
 /// A longer copy or fill gains nothing from being a kernel.
 const MOST_MOVED: usize = 4 << 20;
+
+/// A stream whose queue is locked.
+pub(super) struct Outlet<'a> {
+    pub runtime: &'a Runtime,
+    pub retired: &'a Retired,
+    pub timeline: &'a Timeline,
+    pub stream: RawStream,
+    /// No earlier than anything that is held.
+    pub stamp: Stamp,
+    /// Whether a node that runs at once may start early.
+    pub may_overlap: bool,
+}
+
+impl Outlet<'_> {
+    /// Queues the steps one by one. Direct launches would not have stopped at a failure either.
+    pub fn run(&self, list: &List) {
+        let mut tail = Tail::default();
+        let queued = list.each(|node, reach| tail.run(self, node, reach));
+        (queued.filter_map(Result::err)).for_each(|error| self.timeline.fail(error));
+    }
+}
 
 /// The last thing on a stream.
 #[derive(Default)]
